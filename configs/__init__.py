@@ -1,0 +1,1 @@
+"""YAML recipes, found by name."""

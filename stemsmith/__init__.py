@@ -1,0 +1,46 @@
+"""Train, score and run music source separators. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Git on Windows checks the three symlinks out as text files; their targets are then found at the root.
+if not (Path(__file__).parent / "models").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+if TYPE_CHECKING:
+    from stemsmith.evaluation.validation import validate
+    from stemsmith.models.factory import build_model
+    from stemsmith.separation.loading import load
+    from stemsmith.separation.separator import Separator
+    from stemsmith.training.run import Run, train
+    from stemsmith.training.wandb_log import WandbOptions
+    from stemsmith.utils.config import load_config
+    from stemsmith.utils.errors import UserError
+
+__all__ = ["Run", "Separator", "UserError", "WandbOptions", "build_model", "load", "load_config", "train", "validate"]
+
+_HOMES = {
+    "Run": "training.run",
+    "Separator": "separation.separator",
+    "UserError": "utils.errors",
+    "WandbOptions": "training.wandb_log",
+    "build_model": "models.factory",
+    "load": "separation.loading",
+    "load_config": "utils.config",
+    "train": "training.run",
+    "validate": "evaluation.validation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that `--help` answers without importing torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stemsmith' has no attribute {name!r}")
+    return getattr(import_module(f"stemsmith.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

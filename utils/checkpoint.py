@@ -1,0 +1,135 @@
+"""Checkpoint files: ours and other tools', read without ever running code."""
+
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from ml_collections import ConfigDict
+from torch import Tensor
+
+from stemsmith.utils.config import plain
+from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.files import PathLike, atomic_write
+
+FORMAT_VERSION = 1
+
+_SUFFIXES = (".ckpt", ".safetensors", ".pt", ".pth", ".bin", ".th", ".chpt")
+_BEST_NAME = re.compile(r"model_.+_ep_(?P<epoch>\d+)_sdr_(?P<score>-?\d+\.\d+)\.ckpt")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    weights: dict[str, Tensor]
+    config: dict[str, Any] | None
+    """Only our own checkpoints hold one."""
+
+
+def best_name(model_type: str, epoch: int, score: float) -> str:
+    return f"model_{model_type}_ep_{epoch}_sdr_{score:.4f}.ckpt"
+
+
+def last_name(model_type: str) -> str:
+    return f"last_{model_type}.ckpt"
+
+
+def write_checkpoint(path: Path, config: ConfigDict, weights: Mapping[str, Tensor], **extras: Any) -> None:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "config": plain(config),
+        "model_state_dict": {name: tensor.cpu() for name, tensor in weights.items()},
+        **extras,
+    }
+    with atomic_write(path) as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # On a full disk torch hides the OSError behind its own failure to close the archive.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def read_checkpoint(location: PathLike) -> Checkpoint:
+    """Read a file, or the best checkpoint of a run folder."""
+    path = Path(location).expanduser()
+    if path.is_dir():
+        path = _choose_in_folder(path)
+    content = _load(path)
+    if not isinstance(content, Mapping):
+        raise UserError(f"{path} holds a {type(content).__name__}, not weights. Save the model's state_dict.")
+    ours = "format_version" in content and isinstance(content.get("config"), dict)
+    if ours and content["format_version"] != FORMAT_VERSION:
+        raise UserError(
+            f"{path} is in format {content['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade Stemsmith."
+        )
+    wrapped = (content.get(key) for key in ("model_state_dict", "state_dict", "state"))
+    state = next((inner for inner in wrapped if isinstance(inner, Mapping)), content)
+    weights = {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
+    if not weights:
+        raise UserError(f"{path} holds no weights, only {some_of(content)}. Give a model's checkpoint.")
+    return Checkpoint(path, weights, content["config"] if ours else None)
+
+
+def _choose_in_folder(folder: Path) -> Path:
+    files = sorted(file for file in folder.glob("[!.]*") if file.suffix in _SUFFIXES and file.is_file())
+    ranks = {
+        file: (float(match["score"]), int(match["epoch"]))
+        for file in files
+        if (match := _BEST_NAME.fullmatch(file.name))
+    }
+    if ranks:
+        return max(ranks, key=ranks.__getitem__)
+    if len(files) != 1:
+        found = f"several: {some_of(file.name for file in files)}" if files else "none"
+        raise UserError(f"Cannot tell which checkpoint in {folder} to use, as it holds {found}. Name a file.")
+    return files[0]
+
+
+def _load(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError as error:
+        raise UserError(f"Cannot read the checkpoint {path}: {error.strerror}. Check the path.") from error
+    is_safetensors, is_zip = head[8:9] == b"{", head.startswith(b"PK")
+    if not (is_safetensors or is_zip or head.startswith(b"\x80")):
+        raise UserError(f"{path} is {_describe_impostor(head)}, not a checkpoint. Download the weights again.")
+    try:
+        if is_safetensors:
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(_numpy_data()):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+    except Exception as error:  # a damaged file can fail in any way
+        culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
+        if isinstance(error, pickle.UnpicklingError) and culprit:
+            raise UserError(
+                f"{path} pickles code ({culprit[1]}), so it is refused, and nothing was run. "
+                "Ask its author for a plain state dict or a .safetensors file."
+            ) from None
+        raise UserError(f"{path} is truncated or damaged. Download or copy it again.") from error
+
+
+def _describe_impostor(head: bytes) -> str:
+    if not head:
+        return "empty"
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return "an HTML page"
+    return "a Git LFS pointer" if head.startswith(b"version https://git-lfs") else "some other kind of file"
+
+
+def _numpy_data() -> list[Any]:
+    """What NumPy's numbers and arrays unpickle through. MSST stores its scores as these."""
+    builders: list[Any] = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
+    under_both_names = [
+        (builder, f"numpy.{core}.multiarray.{builder.__name__}")
+        for builder in builders
+        for core in ("core", "_core")  # NumPy 1 and 2
+    ]
+    numeric_dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefd"}
+    return [*under_both_names, np.ndarray, np.dtype, *numeric_dtypes]

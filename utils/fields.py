@@ -1,0 +1,118 @@
+"""Typed config fields. Each parser returns the value meant, or raises ValueError with what it wants."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+Parser = Callable[[Any], Any]
+
+REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Field:
+    parse: Parser
+    default: Any = None
+
+
+@dataclass(frozen=True)
+class Section:
+    fields: Mapping[str, Field]
+    kept: tuple[str, ...] = ()
+    """Patterns of MSST's keys that nothing here reads. They are stored as they came."""
+    dead: tuple[str, ...] = ()
+    """Patterns of keys that change no result, here or in MSST. They are dropped."""
+
+    def keeps(self, key: str) -> bool:
+        return any(fnmatchcase(key, pattern) for pattern in self.kept)
+
+    def drops(self, key: str) -> bool:
+        return any(fnmatchcase(key, pattern) for pattern in self.dead)
+
+    def knows(self, key: str) -> bool:
+        return key in self.fields or self.keeps(key) or self.drops(key)
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in ("", "none", "null"))
+
+
+def _finite(value: Any) -> float | None:
+    try:
+        return float(value) if not isinstance(value, bool) and math.isfinite(float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def integer(least: int = 1, most: float = math.inf) -> Parser:
+    def parse(value: Any) -> int:
+        found = _finite(value)
+        if found is None or not found.is_integer() or not least <= found <= most:
+            limit = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+            raise ValueError(f"a whole number {limit}")
+        return int(found)
+
+    return parse
+
+
+def _number(wanted: str, fits: Callable[[float], bool]) -> Parser:
+    def parse(value: Any) -> float:
+        found = _finite(value)
+        if found is None or not fits(found):
+            raise ValueError(wanted)
+        return found
+
+    return parse
+
+
+positive = _number("a number above 0", lambda x: x > 0)
+non_negative = _number("a number of 0 or more", lambda x: x >= 0)
+probability = _number("a number from 0 to 1", lambda x: 0 <= x <= 1)
+fraction = _number("a number from 0 up to, but not including, 1", lambda x: 0 <= x < 1)
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "on", "1")
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, (str, int, os.PathLike)):
+        raise ValueError("text (in quotes, if YAML reads it as something else)")
+    return str(value)
+
+
+def stem_name(value: Any) -> str:
+    name = text(value).strip()
+    # Stems name output files, and configs come from strangers.
+    if not name or name.startswith(".") or set(name) & set("/\\:\0"):
+        raise ValueError("a name that can serve as a file name")
+    return name
+
+
+def choice(*options: str) -> Parser:
+    def parse(value: Any) -> str:
+        for option in options:
+            if str(value).strip().lower() == option.lower():
+                return option
+        raise ValueError(f"one of {', '.join(options)}")
+
+    return parse
+
+
+def several(parse_item: Parser, container: type = list) -> Parser:
+    def parse(value: Any) -> Any:
+        items = value if isinstance(value, (list, tuple)) else [value]
+        if not items:
+            raise ValueError("a list of one or more")
+        try:
+            return container(parse_item(item) for item in items)
+        except ValueError as error:
+            raise ValueError(f"a list, each item {error}") from None
+
+    return parse

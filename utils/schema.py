@@ -1,0 +1,123 @@
+"""Every config key outside `model`, with its type and default. docs/config.md explains them."""
+
+from stemsmith.utils.fields import (
+    REQUIRED,
+    Field,
+    Section,
+    boolean,
+    choice,
+    fraction,
+    integer,
+    non_negative,
+    positive,
+    probability,
+    several,
+    stem_name,
+    text,
+)
+
+AUDIO = Section(
+    {
+        "chunk_size": Field(integer()),
+        "sample_rate": Field(integer()),
+        "num_channels": Field(integer(1, 2)),
+        "min_mean_abs": Field(non_negative, 0.0),
+    },
+    dead=("dim_f", "dim_t", "hop_length", "n_fft"),
+)
+
+TRAINING = Section(
+    {
+        "model_type": Field(text),
+        "instruments": Field(several(stem_name), REQUIRED),
+        "target_instrument": Field(stem_name),
+        "other_fix": Field(boolean, False),
+        "num_epochs": Field(integer(), 1000),
+        "num_steps": Field(integer(), 1000),
+        "batch_size": Field(integer(), 1),
+        "gradient_accumulation_steps": Field(integer(), 1),
+        # Checked when training starts: a config with a name we lack must still separate.
+        "optimizer": Field(text, "adam"),
+        "scheduler": Field(text, "ReduceLROnPlateau"),
+        "loss": Field(text, "default"),
+        "lr": Field(positive, 1e-4),
+        "patience": Field(integer(0), 10),
+        "reduce_factor": Field(fraction, 0.5),
+        "grad_clip": Field(non_negative, 0.0),
+        "ema_momentum": Field(fraction, 0.0),
+        "mask_init": Field(choice("random", "even"), "random"),
+        "normalize": Field(boolean, False),
+        "use_amp": Field(boolean, True),
+        "precision": Field(choice("auto", "fp32", "bf16", "fp16"), "auto"),
+        "keep_best": Field(integer(), 3),
+        "log_every": Field(integer(), 10),
+    },
+    kept=("q", "coarse_loss_clip", "num_warmup_steps", "restart_cycle_epochs", "max_class_presence_ratio"),
+    dead=("augmentation", "augmentation_*", "use_mp3_compress", "read_metadata_procs", "*precompute_*"),
+)
+
+AUGMENTATIONS = Section(
+    {
+        "enable": Field(boolean, False),
+        "loudness": Field(boolean, False),
+        "loudness_min": Field(non_negative, 0.5),
+        "loudness_max": Field(non_negative, 1.5),
+    },
+    kept=("mixup*", "chunk_size_*", "mp3_compression_on_mixture*"),
+)
+
+# `augmentations.all` and `augmentations.<stem>`. Unset in a stem's section means "as in all".
+STEM_AUGMENTATIONS = Section(
+    {"channel_shuffle": Field(probability), "random_polarity": Field(probability)},
+    kept=(
+        "random_inverse",
+        "pitch_shift*",
+        "seven_band_parametric_eq*",
+        "tanh_distortion*",
+        "gaussian_noise*",
+        "time_stretch*",
+        "mp3_compression*",
+        "pedalboard_*",
+    ),
+)
+
+INFERENCE = Section(
+    {
+        "chunk_size": Field(integer()),
+        "num_overlap": Field(integer(), 2),
+        "batch_size": Field(integer(), 1),
+        "normalize": Field(boolean, False),
+    },
+    dead=("dim_t",),
+)
+
+# What train.py's flags set.
+RUN = Section(
+    {
+        "data_path": Field(several(text)),
+        "valid_path": Field(several(text)),
+        "results_path": Field(text),
+        "start_check_point": Field(text),
+        "dataset_type": Field(integer(), 1),
+        "seed": Field(integer(0, 2**32 - 1), 0),
+        "pre_valid": Field(boolean, False),
+        "device": Field(text, "auto"),
+        "device_ids": Field(several(integer(0))),
+        "num_workers": Field(integer(0)),
+        "prefetch_factor": Field(integer()),
+        "pin_memory": Field(boolean, False),
+    }
+)
+
+FREE_FORM = Section({}, kept=("*",))
+
+SECTIONS = {
+    "audio": AUDIO,
+    "training": TRAINING,
+    "augmentations": AUGMENTATIONS,
+    "inference": INFERENCE,
+    "run": RUN,
+    "optimizer": FREE_FORM,
+    "lora": FREE_FORM,
+    "loss_multistft": FREE_FORM,
+}
