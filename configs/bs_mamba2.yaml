@@ -1,0 +1,26 @@
+# BS-Mamba2 at the size of the published vocal model. Needs a GPU and days.
+audio:
+  chunk_size: 352800
+
+model:
+  dim: 256
+  depth: 6
+  module_type: mamba2
+  stereo: true
+  stft_hop_length: 441
+
+training:
+  model_type: bs_mamba2
+  instruments: [drums, bass, other, vocals]
+  target_instrument: vocals
+  batch_size: 1
+  optimizer: adam
+  lr: 1.0e-5
+  patience: 2
+  reduce_factor: 0.95
+  ema_momentum: 0.999
+
+augmentations:
+  enable: true
+  loudness: true
+  all: {channel_shuffle: 0.5, random_polarity: 0.5}

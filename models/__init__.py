@@ -1,0 +1,1 @@
+"""The separators: one band-split network, its parts and its factory."""

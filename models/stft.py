@@ -1,0 +1,34 @@
+"""The spectrogram that the network masks, and its inverse at exactly the input's length."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class STFT(nn.Module):
+    window: Tensor
+
+    def __init__(self, n_fft: int, hop: int, window: int, normalized: bool) -> None:
+        super().__init__()
+        self.n_fft, self.hop, self.normalized = n_fft, hop, normalized
+        self.register_buffer("window", torch.hann_window(window), persistent=False)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        """`(..., samples)` to complex `(..., bins, frames)`."""
+        samples = audio.shape[-1]
+        padded = max(samples, self.n_fft // 2 + 1)  # reflection needs this much to reflect
+        if padded % self.hop > len(self.window) // 4:
+            # Only the faint edge of the last window would cover the end, and inverting divides by it.
+            padded += -padded % self.hop
+        flat = F.pad(audio.float().flatten(0, -2), (0, padded - samples))
+        spectrum = torch.stft(
+            flat, self.n_fft, self.hop, len(self.window), self.window, normalized=self.normalized, return_complex=True
+        )
+        return spectrum.unflatten(0, audio.shape[:-1])
+
+    def inverse(self, spectrum: Tensor, samples: int) -> Tensor:
+        flat = spectrum.flatten(0, -3)
+        audio = torch.istft(
+            flat, self.n_fft, self.hop, len(self.window), self.window, normalized=self.normalized, length=samples
+        )
+        return audio.unflatten(0, spectrum.shape[:-2])
