@@ -1,0 +1,1 @@
+"""From song folders to batches."""

@@ -1,0 +1,58 @@
+"""An endless stream of batches. Its whole state is the index of the next example."""
+
+import itertools
+from collections.abc import Generator, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from stemsmith.data.examples import Examples
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
+
+
+class Batch(NamedTuple):
+    mixture: Tensor
+    target: Tensor
+    notes: list[str]
+
+
+def collate(examples: Examples, indices: Iterable[int]) -> Batch:
+    mixtures, targets, notes = zip(*(examples[index] for index in indices), strict=True)
+    return Batch(torch.from_numpy(np.stack(mixtures)), torch.from_numpy(np.stack(targets)), [*itertools.chain(*notes)])
+
+
+def stream_batches(
+    examples: Examples, batch_size: int, first: int = 0, num_workers: int = 0, **loader_options: Any
+) -> Generator[Batch, None, None]:
+    """Batches of consecutive examples from `first` on. Closing the generator stops the workers."""
+    loader = DataLoader(
+        _Batches(examples),
+        batch_size=None,
+        sampler=(range(start, start + batch_size) for start in itertools.count(first, batch_size)),
+        num_workers=num_workers,
+        generator=torch.Generator(),  # or starting the loader would draw from dropout's generator
+        **loader_options,
+    )
+    reported: set[str] = set()
+    for batch in loader:
+        if isinstance(batch, UserError):
+            raise batch
+        for note in sorted(set(batch.notes) - reported):
+            log.warning(note)
+            reported.add(note)
+        yield batch
+
+
+class _Batches(Dataset[Batch | UserError]):
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+
+    def __getitem__(self, indices: range) -> Batch | UserError:
+        try:
+            return collate(self.examples, indices)
+        except UserError as error:
+            return error  # raised in a worker, it would reach the user inside a traceback

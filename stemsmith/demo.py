@@ -1,0 +1,61 @@
+"""The whole job on made-up songs: train, score, separate."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stemsmith.data.synthetic import SAMPLE_RATE, compose, write_song
+from stemsmith.evaluation.report import format_table, write_report
+from stemsmith.evaluation.validation import validate
+from stemsmith.separation.batch import OutputFormat, separate_files
+from stemsmith.separation.loading import load
+from stemsmith.training.run import train
+from stemsmith.utils.audio import write_audio
+from stemsmith.utils.config import load_config
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.log import log
+
+SONG_SEEDS = {"train": range(12), "valid": range(100, 102), "test": range(200, 203)}
+SONG_SECONDS = 10
+SHORT_RUN = {"training.num_epochs": 3, "training.num_steps": 80}
+
+
+def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> None:
+    config = load_config("bs_roformer_small", {**SHORT_RUN, **overrides})
+    folder = make_output_folder(_new_folder(output))
+    songs = folder / "songs"
+    log.info(f"1/4 Making up songs in {songs}")
+    for split, seeds in SONG_SEEDS.items():
+        for seed in seeds:
+            write_song(songs / split / f"song{seed}", seed, SONG_SECONDS)
+
+    log.info("\n2/4 Training")
+    run = train(config, songs / "train", songs / "valid", folder / "run", device=device)
+
+    log.info("\n3/4 Scoring songs that played no part in training")
+    separator = load(run.folder, device=device)
+    scores = validate(separator, songs / "test")
+    write_report(scores, make_output_folder(folder / "report"))
+    log.info(format_table({"model": scores}))
+
+    log.info("\n4/4 Separating one of them")
+    listen = make_output_folder(folder / "listen")
+    mixture = listen / "mixture.wav"
+    stems = compose(SONG_SEEDS["test"][0], SONG_SECONDS)
+    write_audio(mixture, np.sum(list(stems.values()), axis=0), SAMPLE_RATE)
+    separate_files(separator, {mixture: listen}, OutputFormat())
+    log.info(f"Listen in {listen.resolve()}: mixture.wav, then {', '.join(f'{it}.wav' for it in separator.stems)}")
+
+
+def _new_folder(output: str | None) -> Path:
+    if output is None:
+        numbered = (Path("runs", "demo" if number == 1 else f"demo-{number}") for number in itertools.count(1))
+        return next(path for path in numbered if not path.exists())
+    path = Path(output).expanduser()
+    if path.is_dir() and any(path.iterdir()):
+        raise UserError(f"{path} is not empty. Give --output a new folder.")
+    return path

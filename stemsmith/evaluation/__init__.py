@@ -1,0 +1,1 @@
+"""Scoring a separator on songs with known stems."""

@@ -1,0 +1,1 @@
+"""Running a trained separator on audio of any length."""
