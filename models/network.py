@@ -5,6 +5,7 @@ Axes: b batch, s stems, c channels, f bins, t frames, k bands, d features of a t
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -47,12 +48,12 @@ class BandSplitNetwork(nn.Module):
         self.band_split = BandSplit(widths, dim)
         self.mask_estimators = nn.ModuleList(MaskEstimator(widths, dim, mask_hidden) for _ in range(stems))
 
-        bins = torch.tensor([index for band in bands for index in band])
-        bin_weights = 1 / bins.bincount()  # where bands overlap, their masks are averaged
+        bins = np.concatenate(bands)
+        bin_weights = 1 / np.bincount(bins)  # where bands overlap, their masks are averaged
         if zero_dc:
             bin_weights[0] = 0
-        self.register_buffer("bins", bins, persistent=False)
-        self.register_buffer("bin_weights", bin_weights, persistent=False)
+        self.register_buffer("bins", torch.tensor(bins, dtype=torch.long), persistent=False)
+        self.register_buffer("bin_weights", torch.tensor(bin_weights, dtype=torch.float32), persistent=False)
 
     def forward(self, mixture: Tensor) -> Tensor:
         if mixture.ndim != 3 or mixture.shape[1] != self.channels:

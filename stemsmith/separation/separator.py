@@ -1,5 +1,7 @@
 """A model with its config: audio in, named stems out."""
 
+import math
+
 import numpy as np
 import torch
 from ml_collections import ConfigDict
@@ -45,7 +47,9 @@ class Separator:
         rate = self.sample_rate if sample_rate is None else sample_rate
         if rate <= 0:
             raise UserError(f"sample_rate must be above 0, not {rate}.")
-        converted = resample(mixture, rate, self.sample_rate)
+        # Lengths round on the way there and back; a little silence keeps the last samples.
+        margin = 0 if rate == self.sample_rate else 8 * math.ceil(rate / self.sample_rate)
+        converted = resample(fit_length(mixture, mixture.shape[1] + margin), rate, self.sample_rate)
         stems = self._at_model_rate(converted, progress)
         if use_tta:
             stems += self._at_model_rate(converted[::-1], progress)[:, ::-1]
@@ -71,7 +75,7 @@ class Separator:
 
         inference = self.config.inference
         mean, deviation = 0.0, 1.0
-        if inference.normalize and mixture.size:
+        if inference.normalize:
             mono = mixture.mean(axis=0)
             mean, deviation = float(mono.mean()), float(mono.std()) or 1.0
         stems = overlap_add(
@@ -108,6 +112,6 @@ def _as_audio(audio: ArrayLike | Tensor) -> Audio:
             f"Audio must be (channels, samples) with one or two channels, not {array.shape}. "
             "What soundfile reads needs transposing."
         )
-    if not np.isfinite(array).all():
-        raise UserError("The audio holds NaN or infinite samples. Replace them first.")
+    if not array.size or not np.isfinite(array).all():
+        raise UserError("The audio is empty, or holds NaN or infinite samples.")
     return array.astype(np.float32, copy=False)

@@ -14,7 +14,7 @@ from stemsmith.training.judging import Judge, Verdict
 from stemsmith.training.monitor import Monitor, Row
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, RandomState
-from stemsmith.training.trainer import Trainer
+from stemsmith.training.trainer import Step, Trainer
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 
@@ -43,13 +43,13 @@ class Loop:
         if self.config.run.pre_valid:
             self._record({}, self._validate())
         while self.progress.step < settings.num_epochs * epoch_steps:
-            self._step(batches)
+            step = self._step(batches)
             if self.progress.step % epoch_steps == 0:
-                self._finish_epoch()
+                self._finish_epoch(step)
             elif self.progress.step % settings.log_every == 0:
                 self._record(self._training_row())
 
-    def _step(self, batches: Iterator[Batch]) -> None:
+    def _step(self, batches: Iterator[Batch]) -> Step:
         started = time.perf_counter()
         group = list(islice(batches, self.config.training.gradient_accumulation_steps))
         step = self.trainer.step(group)
@@ -57,10 +57,11 @@ class Loop:
         self.progress.next_example += sum(len(batch.mixture) for batch in group)
         self.progress.skipped_steps += not step.updated
         self.monitor.count(step, self.epoch, time.perf_counter() - started)
+        return step
 
-    def _finish_epoch(self) -> None:
+    def _finish_epoch(self, last: Step) -> None:
         row = self._training_row()
-        if row["train/loss"] is None:
+        if not math.isfinite(last.loss):
             raise UserError(
                 f"The loss is NaN or infinite at step {self.progress.step}, so the run stops with its earlier "
                 "checkpoints intact. Lower training.lr, set training.grad_clip, or use another training.precision."

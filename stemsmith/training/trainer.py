@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.data.batches import Batch
+from stemsmith.models.recompute import batch_norms
 from stemsmith.training.ema import Ema
 from stemsmith.training.losses import build_loss
 from stemsmith.training.optimizers import build_optimizer, build_scheduler
@@ -31,14 +32,17 @@ class Trainer:
         self.scheduler = build_scheduler(self.optimizer, config)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
         self.ema = Ema(model, config.training.ema_momentum) if config.training.ema_momentum else None
+        self._batch_norms = batch_norms(model)
 
     @property
     def lr(self) -> float:
         return self.optimizer.param_groups[0]["lr"]
 
     def step(self, batches: Sequence[Batch]) -> Step:
-        """Accumulate over equal batches, then update. A non-finite gradient changes no weight."""
+        """Accumulate over equal batches, then update. A non-finite gradient leaves the model as it was."""
         self.model.train()
+        # The forward pass itself moves BatchNorm's statistics, and one NaN would stay in them for good.
+        statistics = [(it, it.clone()) for norm in self._batch_norms for it in norm.buffers()]
         total = torch.zeros((), device=self.device)
         for batch in batches:
             mixture = batch.mixture.to(self.device, non_blocking=True)
@@ -59,6 +63,9 @@ class Trainer:
             self.scaler.step(self.optimizer)
             if self.ema is not None:
                 self.ema.update_parameters(self.model)
+        else:
+            for buffer, before in statistics:
+                buffer.copy_(before)
         self.scaler.update()
         self.optimizer.zero_grad()
         return Step(total.item(), norm.item(), updated)

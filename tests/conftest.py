@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import settings
+
+import stemsmith
+from stemsmith.cli import main
+from stemsmith.data.synthetic import write_song
+from tests.helpers import ROOT, tiny_config
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # test processes share the cores
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "reference").is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs the songs and references in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def songs(tmp_path_factory) -> Path:
+    """Two made-up songs of a second each. Copy them before changing them."""
+    folder = tmp_path_factory.mktemp("songs")
+    for seed in range(2):
+        write_song(folder / f"song{seed}", seed, seconds=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(songs, tmp_path_factory):
+    """A finished run of two short epochs, with EMA."""
+    config = tiny_config(training={"num_epochs": 2, "num_steps": 6, "log_every": 4, "ema_momentum": 0.9})
+    return stemsmith.train(config, songs, songs, tmp_path_factory.mktemp("run"), pre_valid=True)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process."""
+
+    def call(*words):
+        capsys.readouterr()
+        return Outcome(main([str(word) for word in words]), *capsys.readouterr())
+
+    return call

@@ -1,0 +1,110 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from torch import nn
+
+import stemsmith
+from stemsmith.utils.config import plain
+from stemsmith.utils.model_types import MODEL_TYPES
+from stemsmith.utils.yaml_text import dump_yaml
+
+ROOT = Path(__file__).parent.parent
+RATE = 44100
+STEMS = ["drums", "bass", "other", "vocals"]
+
+every_type = pytest.mark.parametrize("model_type", MODEL_TYPES)
+
+_FIXED = {"freqs_per_bands": [2, 4, 10, 48, 193]}
+_MEL = {"num_bands": 6}
+_ROFORMER = {"time_transformer_depth": 1, "freq_transformer_depth": 1, "mlp_expansion_factor": 1}
+_CONFORMER = {"time_conformer_depth": 1, "freq_conformer_depth": 1, "conv_kernel_size": 3, "mlp_expansion_factor": 1}
+_MODELS = {
+    "bs_roformer": _FIXED | _ROFORMER,
+    "mel_band_roformer": _MEL | _ROFORMER,
+    "bs_conformer": _FIXED | _CONFORMER,
+    "mel_band_conformer": _MEL | _CONFORMER,
+    "bs_mamba2": _FIXED | {"module_type": "mamba2"},
+}
+
+
+def tiny_config(model_type="bs_roformer", **sections):
+    """A config that trains in moments. Each keyword updates one section."""
+    stft = {"stft_n_fft": 512, "stft_win_length": 512, "stft_hop_length": 256}
+    sizes = {"dim": 16, "depth": 1, "heads": 2, "dim_head": 8, "stereo": True, "attn_dropout": 0, "ff_dropout": 0}
+    config = {
+        "audio": {"chunk_size": 8192},
+        "model": sizes | stft | _MODELS[model_type],
+        "training": {
+            "model_type": model_type,
+            "instruments": STEMS,
+            "num_epochs": 1,
+            "num_steps": 2,
+            "batch_size": 2,
+            "lr": 3e-3,
+            "loss": "snr_loss",
+            "mask_init": "even",
+        },
+        "run": {"device": "cpu", "num_workers": 0},
+    }
+    return stemsmith.load_config({name: config.get(name, {}) | sections.get(name, {}) for name in config | sections})
+
+
+def save_config(config, path):
+    path.write_text(dump_yaml(plain(config)), encoding="utf-8")
+    return path
+
+
+class Gains(nn.Module):
+    """A network whose stems are the mixture times one number each."""
+
+    def __init__(self, gains=(1.0,)):
+        super().__init__()
+        self.gains = nn.Parameter(torch.tensor(gains))
+
+    def forward(self, mixture):
+        return mixture[:, None] * self.gains[:, None, None]
+
+
+def gains_separator(gains, instruments=STEMS, **sections):
+    training = {"model_type": "custom", "instruments": instruments} | sections.pop("training", {})
+    audio = {"chunk_size": 4096} | sections.pop("audio", {})
+    config = stemsmith.load_config({"training": training, "audio": audio, **sections})
+    return stemsmith.Separator(Gains(gains), config, "cpu")
+
+
+def noise(channels, samples, seed=0):
+    return np.random.default_rng(seed).uniform(-0.2, 0.2, (channels, samples)).astype(np.float32)
+
+
+def tone(channels, samples, rate):
+    wave = 0.3 * np.sin(2 * np.pi * 440 * np.arange(samples) / rate)
+    return np.tile(wave, (channels, 1)).astype(np.float32)
+
+
+def write(path, audio, rate=RATE, subtype=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio.T, rate, subtype or ("FLOAT" if path.suffix.lower() == ".wav" else None))
+    return path
+
+
+def read(path):
+    return soundfile.read(path, dtype="float32", always_2d=True)[0].T
+
+
+def agreement(expected, ours):
+    """In dB."""
+    expected, ours = (torch.as_tensor(it).detach().cpu().double() for it in (expected, ours))
+    assert expected.shape == ours.shape
+    return float(10 * torch.log10(expected.square().sum() / (expected - ours).square().sum()))
+
+
+def flat(module):
+    return torch.cat([tensor.detach().flatten().double() for tensor in module.state_dict().values()])
+
+
+def logged(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]

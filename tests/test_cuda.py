@@ -1,0 +1,38 @@
+"""What only a GPU can show."""
+
+import pytest
+import torch
+
+import stemsmith
+from stemsmith.models.scan import chunked_scan, cuda_kernel, scan
+from tests.helpers import agreement, every_type, logged, tiny_config
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@every_type
+def test_the_gpu_agrees_with_the_cpu(model_type):
+    model, mixture = stemsmith.build_model(tiny_config(model_type)).eval(), torch.randn(2, 2, 30_000)
+    assert agreement(model(mixture), model.cuda()(mixture.cuda())) > 50  # convolutions use TF32
+
+
+@every_type
+@pytest.mark.parametrize("precision", ["auto", "fp16", "fp32"])
+def test_a_run_learns_and_its_best_scores_the_same_again(model_type, precision, songs, tmp_path):
+    settings = {"num_steps": 60, "precision": precision, "ema_momentum": 0.9, "lr": 1e-2, "grad_clip": 1}
+    config = tiny_config(model_type, model={"use_torch_checkpoint": True}, training=settings)
+    run = stemsmith.train(config, songs, songs, tmp_path, device="cuda", pre_valid=True, num_workers=2, pin_memory=True)
+    assert run.best_sdr > logged(tmp_path)[0]["valid/sdr"] + 1
+    for device, tolerance in ("cuda", 1e-3), ("cpu", 0.1):
+        scores = stemsmith.validate(stemsmith.load(run.folder, device=device), songs)
+        assert scores["mean"]["sdr"] == pytest.approx(run.best_sdr, abs=tolerance)
+
+
+def test_the_mamba_kernel_agrees_with_the_plain_scan():
+    if cuda_kernel() is None:
+        pytest.skip("needs the mamba extra")
+    x, write, read = (torch.randn(2, 700, *shape, device="cuda") for shape in [(8, 64), (128,), (128,)])
+    inputs = x.requires_grad_(), 0.1 * torch.rand(2, 700, 8, device="cuda"), -torch.rand(8, device="cuda"), write, read
+    expected, ours = chunked_scan(*inputs), scan(*inputs)
+    assert agreement(expected, ours) > 50
+    assert agreement(*(torch.autograd.grad(it.square().sum(), x)[0] for it in (expected, ours))) > 50
