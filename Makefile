@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/python -m stemsmith demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

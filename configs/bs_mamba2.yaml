@@ -6,6 +6,7 @@ model:
   dim: 256
   depth: 6
   module_type: mamba2
+  use_torch_checkpoint: true  # without it, the plain scan keeps more activations than an 80 GB GPU holds
   stereo: true
   stft_hop_length: 441
 

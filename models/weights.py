@@ -29,7 +29,7 @@ def type_of_weights(weights: Weights) -> str | None:
 def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:
     """Load every tensor of the model, or none."""
     expected = model.state_dict(keep_vars=True)
-    weights = _unwrap(checkpoint.weights, expected)
+    weights = unwrap(checkpoint.weights, expected)
     # A safetensors file may hold a shared tensor under only one of its names.
     stored = {id(expected[name]): tensor for name, tensor in weights.items() if name in expected}
     weights = {name: stored[id(it)] for name, it in expected.items() if id(it) in stored} | weights
@@ -41,7 +41,7 @@ def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:
     model.load_state_dict(weights)
 
 
-def _unwrap(weights: Weights, expected: Weights) -> dict[str, Tensor]:
+def unwrap(weights: Weights, expected: Weights) -> dict[str, Tensor]:
     """Strip the prefix that makes the most names match. What lies outside it is not the model's."""
     weights = {name.replace("_orig_mod.", ""): tensor for name, tensor in weights.items()}
     longest = {match[0] for name in weights if (match := _WRAPPERS.match(name))}

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from stemsmith.models.factory import build_model
     from stemsmith.separation.loading import load
     from stemsmith.separation.separator import Separator
-    from stemsmith.training.run import Run, train
+    from stemsmith.training.outcome import Run
+    from stemsmith.training.run import train
     from stemsmith.training.wandb_log import WandbOptions
     from stemsmith.utils.config import load_config
     from stemsmith.utils.errors import UserError
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["Run", "Separator", "UserError", "WandbOptions", "build_model", "load", "load_config", "train", "validate"]
 
 _HOMES = {
-    "Run": "training.run",
+    "Run": "training.outcome",
     "Separator": "separation.separator",
     "UserError": "utils.errors",
     "WandbOptions": "training.wandb_log",

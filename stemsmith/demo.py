@@ -35,6 +35,8 @@ def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> N
 
     log.info("\n2/4 Training")
     run = train(config, songs / "train", songs / "valid", folder / "run", device=device)
+    if run.stopped_by and run.stopped_by.startswith("SIG"):
+        raise KeyboardInterrupt
 
     log.info("\n3/4 Scoring songs that played no part in training")
     separator = load(run.folder, device=device)

@@ -10,7 +10,7 @@ import torch
 import stemsmith
 from stemsmith import UserError
 from stemsmith.utils.checkpoint import read_checkpoint, write_checkpoint
-from tests.helpers import ROOT, agreement, flat, read, tiny_config
+from tests.helpers import ROOT, STEMS, agreement, flat, read, tiny_config
 
 
 @pytest.fixture
@@ -105,6 +105,20 @@ def test_a_misfit_is_named_in_a_line(tmp_path, model_type, options, message):
     with pytest.raises(UserError, match=message) as error:
         stemsmith.load(tmp_path / "w.ckpt", tiny_config())
     assert len(str(error.value).replace(str(tmp_path), "")) < 240
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"training": {"instruments": STEMS[::-1]}},
+        {"model": {"stft_hop_length": 128}},
+        {"audio": {"sample_rate": 48000}},
+    ],
+)
+def test_a_config_that_fits_the_shapes_but_not_the_training_is_refused(run, change):
+    assert stemsmith.load(run.folder, tiny_config(inference={"num_overlap": 4})).stems == STEMS
+    with pytest.raises(UserError, match="trained with another config"):
+        stemsmith.load(run.folder, tiny_config(**change))
 
 
 def test_a_folder_gives_its_best_by_number_and_never_guesses(tmp_path):

@@ -83,6 +83,7 @@ def test_derived_values(load):
         ({"overrides": {"model.module_type": "mamba2", "model.dim": 24}}, "multiple of 16"),
         ({"rest": "augmentations: {loudness_min: 2}"}, "Swap them"),
         ({"rest": "a: [1"}, "is not usable YAML"),
+        ({"model": "heads:\xa04"}, "non-breaking spaces"),
         ({"rest": "# é", "encoding": "cp1252"}, "saved as UTF-8"),
     ],
 )

@@ -6,6 +6,7 @@ import torch
 import stemsmith
 from stemsmith.models.scan import chunked_scan, cuda_kernel, scan
 from tests.helpers import agreement, every_type, logged, tiny_config
+from tests.runs import assert_same_run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -36,3 +37,24 @@ def test_the_mamba_kernel_agrees_with_the_plain_scan():
     expected, ours = chunked_scan(*inputs), scan(*inputs)
     assert agreement(expected, ours) > 50
     assert agreement(*(torch.autograd.grad(it.square().sum(), x)[0] for it in (expected, ours))) > 50
+
+
+def test_a_resumed_fp16_run_stays_with_an_undisturbed_one(songs, tmp_path):
+    def train(name, **settings):
+        settings |= {"num_epochs": 2, "num_steps": 10, "precision": "fp16", "ema_momentum": 0.9, "lr": 1e-4}
+        config = tiny_config(model={"ff_dropout": 0.1}, training=settings)
+        return stemsmith.train(config, songs, songs, tmp_path / name, device="cuda", resume=True).folder
+
+    train("capped", max_steps=10)
+    assert_same_run(train("capped"), train("calm"), atol=1e-2)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("shard", [False, True])
+def test_two_gpus_with_synchronised_batch_norm_take_the_steps_of_one(songs, tmp_path, shard):
+    def train(name, batch_size, ids):
+        settings = {"batch_size": batch_size, "num_steps": 4, "use_amp": False, "shard_optimizer": shard}
+        config = tiny_config("bs_conformer", training=settings | {"optimizer": "sgd"}, optimizer={"momentum": 0.9})
+        return stemsmith.train(config, songs, songs, tmp_path / name, device="cuda", device_ids=ids).folder
+
+    assert_same_run(train("two", 2, [0, 1]), train("one", 4, [0]), atol=1e-2)

@@ -35,22 +35,22 @@ def ramps(tmp_path):
 
 
 def test_untidy_folders_are_found(tmp_path):
-    song = tmp_path / "album [2020]" / "Él 歌"
+    song = tmp_path / "...album [2020]" / "Él 歌"
     for name in ("Vocals.WAV", "drums.flac", "bass.mp3", "other.aiff", "mixture.wav", "guitar.wav", "vocals.ogg"):
         write(song / name, noise(2, 3000))
-    for name in (".DS_Store", "._drums.wav", "cover.jpg", "drums.flac.asd"):
+    for name in (".DS_Store", "._drums.wav", "cover.jpg", "drums.flac.asd", "preview.m4a"):
         (song / name).write_text("junk")
     write(tmp_path / "samples/kick.wav", noise(2, 100))
     (song / "loop").symlink_to(tmp_path)
 
     index = index_songs(tmp_path, STEMS)
     [found] = index.songs
-    assert found.name == "album [2020]/Él 歌"
+    assert found.name == "...album [2020]/Él 歌"
     assert [file.path.name for file in found.stems.values()] == ["drums.flac", "bass.mp3", "other.aiff", "Vocals.WAV"]
     passed_over, two_files, unused = index.notes
     assert "samples" in passed_over
     assert "Vocals.WAV, not vocals.ogg" in two_files
-    assert unused == "No instrument uses these stem files: guitar (1 song)."
+    assert unused == "No instrument uses these stem files: guitar (1 song), preview (1 song)."
 
 
 def test_songs_of_one_name_stay_apart_and_a_repeated_folder_counts_once(songs, tmp_path):
@@ -74,6 +74,22 @@ def test_all_unreadable_files_are_named_at_once(ramps):
     write(ramps / "2/other.wav", noise(6, 10))
     with pytest.raises(UserError, match=r"(?s)bass\.wav.*drums\.wav holds no audio.*other\.wav has 6 channels"):
         index_songs(ramps, STEMS)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".aiff", ".flac", ".mp3"])
+def test_a_truncated_file_is_never_taken_for_a_short_one(tmp_path, suffix):
+    path = write(tmp_path / f"a{suffix}", noise(2, RATE))
+    assert AudioFile.probe(path).decode().shape == (2, RATE)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(UserError, match="cut short"):
+        AudioFile.probe(path).decode()
+
+
+def test_a_wav_written_to_a_pipe_is_whole(tmp_path):
+    path = write(tmp_path / "a.wav", noise(2, 100))
+    head, _, rest = path.read_bytes().partition(b"data")
+    path.write_bytes(head + b"data\xff\xff\xff\xff" + rest[4:])
+    assert AudioFile.probe(path).frames == 100
 
 
 def test_type_4_aligns_stems_and_type_1_remixes_them(ramps):

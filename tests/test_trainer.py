@@ -12,6 +12,7 @@ from stemsmith.training.ema import Ema
 from stemsmith.training.losses import build_loss
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.devices import separation_precision, training_precision
+from stemsmith.utils.ranks import Ranks
 from tests.helpers import Gains, agreement, flat, tiny_config
 
 CPU = torch.device("cpu")
@@ -21,11 +22,11 @@ every_loss = pytest.mark.parametrize("loss", ["default", "snr_loss"])
 def trainer_for(model_type="bs_roformer", optimizer_options=None, **training):
     torch.manual_seed(0)
     config = tiny_config(model_type, training=training, optimizer=optimizer_options or {})
-    return Trainer(stemsmith.build_model(config), config, CPU)
+    return Trainer(stemsmith.build_model(config), config, CPU, Ranks())
 
 
 def batch_of(target):
-    return Batch(target.sum(dim=1), target, [])
+    return Batch(target.sum(dim=1), target)
 
 
 def random_target(size=2):
@@ -66,7 +67,7 @@ def test_accumulating_two_by_two_takes_the_step_of_four(loss, optimizer):
     whole, split = (trainer_for(loss=loss, optimizer=optimizer, lr=0.1, grad_clip=1) for _ in range(2))
     start = flat(whole.model)
     one, two = whole.step([batch_of(target)]), split.step([batch_of(half) for half in target.chunk(2)])
-    assert two == pytest.approx(one, rel=1e-5)
+    assert two[:2] == pytest.approx(one[:2], rel=1e-5)
     assert agreement(flat(whole.model) - start, flat(split.model) - start) > 60
 
 
@@ -90,7 +91,7 @@ def test_an_fp16_overflow_skips_the_update_and_the_average():
 
     trainer.scaler.update(2.0**40)
     step = trainer.step([batch])
-    assert not step.updated and math.isfinite(step.loss)
+    assert not step.updated and step.fault is None
     assert flat(trainer.model).equal(weights) and flat(trainer.ema).equal(average)
     assert trainer.scaler.get_scale() == 2.0**39
 
@@ -138,18 +139,24 @@ def test_batch_norm_is_measured_on_the_averaged_weights():
 
 
 def test_the_optimizer_section_reaches_torch():
-    group = trainer_for(optimizer="AdamW", optimizer_options={"betas": [0.8, 0.9]}).optimizer.param_groups[0]
+    group = trainer_for(optimizer="AdamW", optimizer_options={"betas": [0.8, 0.9]}).optimization.optimizer.param_groups[
+        0
+    ]
     assert tuple(group["betas"]) == (0.8, 0.9)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"optimizer": "prodigy"}, "prodigy, which is not supported"),
-        ({"scheduler": "cosine_scheduler"}, "cosine_scheduler, which is not supported"),
+        ({"optimizer": "adago"}, "adago, which is not supported"),
+        ({"scheduler": "steps"}, "steps, which is not supported"),
         ({"loss": "l7"}, "one of default, snr_loss"),
         ({"optimizer_options": {"weightdecay": 1}}, "Did you mean weight_decay"),
         ({"optimizer_options": {"eps": -1}}, "adam cannot start"),
+        ({"optimizer_options": {"betas": [0.9, 0.9, 0.9]}}, "adam cannot start"),
+        ({"lr_by_module": {"band_splt": 1}}, "Did you mean band_split"),
+        ({"optimizer": "prodigy", "shard_optimizer": True}, "one step size"),
+        ({"optimizer": "muon", "optimizer_options": {"muon_group": {"momentun": 1}}}, "Did you mean momentum"),
     ],
 )
 def test_unusable_settings(settings, message):

@@ -54,7 +54,15 @@ def test_the_run_folder(run):
     last = torch.load(run.last_checkpoint, weights_only=True)
     assert last["format_version"] == 1
     assert last["config"] == plain(stemsmith.load_config(run.folder / "config.yaml"))
-    assert last["training_state"].keys() == {"optimizer", "scheduler", "scaler", "ema", "progress", "random"}
+    assert last["training_state"].keys() == {
+        "optimizer",
+        "scheduler",
+        "ema",
+        "progress",
+        "monitor",
+        "wandb",
+        "circumstances",
+    }
     assert last["training_state"]["progress"]["next_example"] == 24
 
 
@@ -136,16 +144,10 @@ def test_a_mistake_at_start_up_leaves_no_folder(songs, tmp_path):
 
 
 def test_a_validation_that_crashes_does_not_cost_the_epoch(songs, tmp_path, monkeypatch):
-    def out_of_memory(*_):
-        raise MemoryError
+    def crash(*_, **__):
+        raise ZeroDivisionError
 
-    monkeypatch.setattr(judging, "score_songs", out_of_memory)
-    with pytest.raises(MemoryError):
+    monkeypatch.setattr(judging, "score_songs", crash)
+    with pytest.raises(ZeroDivisionError):
         stemsmith.train(tiny_config(), songs, songs, tmp_path)
     assert stemsmith.load(tmp_path).stems == STEMS
-
-
-def test_a_run_that_diverges_stops_and_saves_no_nan(songs, tmp_path):
-    with pytest.raises(UserError, match="NaN or infinite"):
-        stemsmith.train(tiny_config(training={"lr": 1e30, "num_epochs": 3}), songs, songs, tmp_path, pre_valid=True)
-    assert [file.name.partition("_sdr")[0] for file in tmp_path.glob("*.ckpt")] == ["model_bs_roformer_ep_0"]

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ AUDIO_SUFFIXES = (
     *(".m4a", ".aac", ".wma"),  # libsndfile cannot read these; listed so that they are named, not ignored
 )
 _RESAMPLER_REACH = 512  # samples on each side, at the lower rate, that shape a resampled one
+_LENGTH_SLACK = 8192  # an MP3's header gives its length only to a few frames
 
 
 class UnreadableAudio(UserError):
@@ -47,6 +49,8 @@ class AudioFile:
         with _open(path) as file:
             if file.frames == 0:
                 raise UnreadableAudio(f"{path} holds no audio. Replace or remove it.")
+            if _promises_more(file.extra_info):
+                raise UnreadableAudio(f"{path} is cut short: its header promises more audio. Copy it again.")
             if file.channels > 2:
                 raise UnreadableAudio(f"{path} has {file.channels} channels. Mix it down to stereo or mono.")
             return cls(path, file.samplerate, file.channels, file.frames)
@@ -80,9 +84,18 @@ class AudioFile:
                 audio = file.read(-1 if frames is None else frames, dtype="float32", always_2d=True).T
             except (soundfile.LibsndfileError, ValueError, MemoryError) as error:
                 raise UnreadableAudio(f"{self.path} is damaged or cut short. Replace it.") from error
+        if audio.shape[1] < min(self.frames - start, frames or self.frames) - _LENGTH_SLACK:
+            raise UnreadableAudio(f"{self.path} is damaged or cut short. Replace it.")
         if not np.isfinite(audio).all():
             raise UnreadableAudio(f"{self.path} holds NaN or infinite samples. Export it again.")
         return audio
+
+
+def _promises_more(header_log: str) -> bool:
+    """libsndfile opens a truncated WAV or AIFF as a shorter one, and says so only in its log."""
+    sizes = re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", header_log, re.MULTILINE)
+    # A program that writes to a pipe cannot know the size, and puts in a huge one.
+    return sizes is not None and int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
 
 
 def _open(path: Path) -> soundfile.SoundFile:

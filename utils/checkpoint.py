@@ -20,7 +20,7 @@ from stemsmith.utils.files import PathLike, atomic_write
 FORMAT_VERSION = 1
 
 _SUFFIXES = (".ckpt", ".safetensors", ".pt", ".pth", ".bin", ".th", ".chpt")
-_BEST_NAME = re.compile(r"model_.+_ep_(?P<epoch>\d+)_sdr_(?P<score>-?\d+\.\d+)\.ckpt")
+_BEST_NAME = re.compile(r"model_.+_ep_(?P<epoch>\d+)_sdr_(?P<score>-?\d+\.\d+)(__.+)?\.ckpt")
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,12 @@ class Checkpoint:
     weights: dict[str, Tensor]
     config: dict[str, Any] | None
     """Only our own checkpoints hold one."""
+    extras: dict[str, Any]
+    """Whatever lies beside the weights, such as training state."""
 
 
-def best_name(model_type: str, epoch: int, score: float) -> str:
-    return f"model_{model_type}_ep_{epoch}_sdr_{score:.4f}.ckpt"
+def best_name(model_type: str, epoch: int, score: float, details: str = "") -> str:
+    return f"model_{model_type}_ep_{epoch}_sdr_{score:.4f}{details}.ckpt"
 
 
 def last_name(model_type: str) -> str:
@@ -46,6 +48,10 @@ def write_checkpoint(path: Path, config: ConfigDict, weights: Mapping[str, Tenso
         "model_state_dict": {name: tensor.cpu() for name, tensor in weights.items()},
         **extras,
     }
+    write_tensors(path, content)
+
+
+def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
     with atomic_write(path) as file:
         try:
             torch.save(content, file)
@@ -54,12 +60,12 @@ def write_checkpoint(path: Path, config: ConfigDict, weights: Mapping[str, Tenso
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def read_checkpoint(location: PathLike) -> Checkpoint:
-    """Read a file, or the best checkpoint of a run folder."""
+def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
+    """Read a file, or the best checkpoint of a run folder. Lazy tensors keep the file open while they live."""
     path = Path(location).expanduser()
     if path.is_dir():
         path = _choose_in_folder(path)
-    content = _load(path)
+    content = _load(path, lazy)
     if not isinstance(content, Mapping):
         raise UserError(f"{path} holds a {type(content).__name__}, not weights. Save the model's state_dict.")
     ours = "format_version" in content and isinstance(content.get("config"), dict)
@@ -73,7 +79,8 @@ def read_checkpoint(location: PathLike) -> Checkpoint:
     weights = {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
     if not weights:
         raise UserError(f"{path} holds no weights, only {some_of(content)}. Give a model's checkpoint.")
-    return Checkpoint(path, weights, content["config"] if ours else None)
+    extras = {} if state is content else {key: value for key, value in content.items() if value is not state}
+    return Checkpoint(path, weights, content["config"] if ours else None, extras)
 
 
 def _choose_in_folder(folder: Path) -> Path:
@@ -91,7 +98,7 @@ def _choose_in_folder(folder: Path) -> Path:
     return files[0]
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path, lazy: bool) -> Any:
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -104,7 +111,7 @@ def _load(path: Path) -> Any:
         if is_safetensors:
             return safetensors.torch.load_file(path)
         with torch.serialization.safe_globals(_numpy_data()):
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip and lazy)
     except Exception as error:  # a damaged file can fail in any way
         culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
         if isinstance(error, pickle.UnpicklingError) and culprit:

@@ -34,7 +34,7 @@ def resolve_config(
     type_hint: str | None = None,
 ) -> ConfigDict:
     """`load_config`, with a hint from weights for a config whose keys fit several types."""
-    raw = _read(source)
+    raw = read_config(source)
     for key, value in (overrides or {}).items():
         _assign(raw, key, plain(value))
     model, training = _section(raw, "model"), _section(raw, "training")
@@ -69,7 +69,8 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, (bool, int, float, str)) else str(value)
 
 
-def _read(source: ConfigSource) -> dict[str, Any]:
+def read_config(source: ConfigSource) -> dict[str, Any]:
+    """As it was written: not yet checked or completed."""
     if isinstance(source, (Mapping, ConfigDict)):
         return plain(source)
     path = Path(source).expanduser()

@@ -1,5 +1,6 @@
 """Where a model runs, and in what precision."""
 
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -13,7 +14,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 def pick_device(name: str | torch.device = "auto", device_ids: Sequence[int] | None = None) -> torch.device:
     """`auto` is the best device present. `device_ids` chooses among GPUs, where CUDA is in use."""
     if device_ids and len(device_ids) > 1:
-        raise UserError("--device_ids names several GPUs, which is not supported yet. Name one.")
+        raise UserError("--device_ids names several GPUs, which only training can use. Name one.")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, index = str(name).partition(":")
@@ -44,6 +45,23 @@ def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
     return f"cpu ({torch.get_num_threads()} threads)" if device.type == "cpu" else str(device)
+
+
+def peak_memory_gib(device: torch.device) -> float | None:
+    """The most that this process has held: on its GPU, or else in RAM."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / 2**30
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator, MPS and some CUDA libraries raise a plain RuntimeError.
+    in_words = any(words in str(error) for words in ("out of memory", "can't allocate memory", "ALLOC_FAILED"))
+    return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or (isinstance(error, RuntimeError) and in_words)
 
 
 def _lacks_bf16(device: torch.device) -> bool:

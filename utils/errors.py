@@ -7,6 +7,9 @@ from difflib import get_close_matches
 class UserError(Exception):
     """A mistake the user can fix. The message names the file or key, the cause and the fix."""
 
+    status = 2
+    """The command's exit status."""
+
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append that names the nearest known word, or nothing where none is near."""

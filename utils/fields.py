@@ -87,6 +87,10 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def keyword(value: Any) -> str:
+    return text(value).strip().lower()
+
+
 def stem_name(value: Any) -> str:
     name = text(value).strip()
     # Stems name output files, and configs come from strangers.
@@ -116,3 +120,25 @@ def several(parse_item: Parser, container: type = list) -> Parser:
             raise ValueError(f"a list, each item {error}") from None
 
     return parse
+
+
+def by_name(parse_item: Parser) -> Parser:
+    """A mapping from dotted names. `--set` turns the dots into nested sections, so those are joined again."""
+
+    def parse(value: Any, prefix: str = "") -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise ValueError("a section of `name: value` lines")
+        found: dict[str, Any] = {}
+        for name, item in value.items():
+            if isinstance(item, dict):
+                found |= parse(item, f"{prefix}{name}.")
+            else:
+                found[prefix + name] = parse_item(item)
+        return found
+
+    return parse
+
+
+def or_off(parse_limit: Parser) -> Parser:
+    """For a limit that 0, like null, turns off."""
+    return lambda value: None if _finite(value) == 0 else parse_limit(value)

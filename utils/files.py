@@ -3,7 +3,8 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,9 +12,14 @@ from stemsmith.utils.errors import UserError
 
 PathLike = str | os.PathLike[str]
 
+# Not every name with a leading dot: "...And Justice for All" is a song.
+_CLUTTER = ("._*", "__MACOSX", ".AppleDouble", ".Trash*", ".git", ".cache", ".venv", ".ipynb_checkpoints", ".snapshot*")
+
 
 def as_paths(one_or_more: PathLike | Sequence[PathLike]) -> list[Path]:
     several = [one_or_more] if isinstance(one_or_more, (str, os.PathLike)) else one_or_more
+    if "" in several:
+        raise UserError("A folder's name is empty, as from a shell variable that is not set. For this folder, use '.'.")
     return [Path(path).expanduser() for path in several]
 
 
@@ -27,9 +33,26 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _flush_folder(path.parent)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Any earlier version is intact.") from error
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def _flush_folder(folder: Path) -> None:
+    """Make the rename itself survive a power cut, where the system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What `atomic_write` left when it was killed. Only for a folder that no other process writes to."""
+    for partial in folder.glob(".*.[0-9]*.partial"):
         partial.unlink(missing_ok=True)
 
 
@@ -50,15 +73,19 @@ def make_output_folder(path: PathLike) -> Path:
 
 
 def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder of a tree with its files, in name order. Follows links; passes over hidden entries."""
+    """Each folder of a tree with its files, in name order. Follows links; passes over what tools leave behind."""
     real = folder.resolve()
     if real in ancestors:
         return
     try:
-        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        entries = sorted(entry for entry in folder.iterdir() if not _is_clutter(entry.name))
     except OSError as error:
         raise UserError(f"Cannot read the folder {folder}: {error.strerror}. Check the path.") from error
     subfolders = [entry for entry in entries if entry.is_dir()]
     yield folder, sorted(set(entries) - set(subfolders))
     for subfolder in subfolders:
         yield from walk(subfolder, ancestors | {real})
+
+
+def _is_clutter(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _CLUTTER)

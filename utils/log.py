@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -24,6 +24,17 @@ class _Console(logging.Handler):
         encoding = getattr(stream, "encoding", None) or "utf-8"
         tqdm.write(self.format(record).encode(encoding, "backslashreplace").decode(encoding), file=stream)
         stream.flush()
+
+
+class _File(logging.FileHandler):
+    """On a full disk the console has the same lines, and the next checkpoint reports the cause."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 @contextmanager
@@ -51,5 +62,5 @@ def log_to_console() -> Iterator[None]:
 
 @contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
-    with _attached(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")):
+    with _attached(_File(path, encoding="utf-8", errors="backslashreplace")):
         yield

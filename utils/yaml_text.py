@@ -47,7 +47,9 @@ def parse_yaml(text: str | bytes, source: object) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{source}{line} is not usable YAML: {error.problem}.") from error
+        content = text if isinstance(text, str) else text.decode(errors="ignore")
+        unseen = " Replace its tabs and non-breaking spaces with plain spaces." if set(content) & {"\t", "\xa0"} else ""
+        raise UserError(f"{source}{line} is not usable YAML: {error.problem}.{unseen}") from error
     except yaml.YAMLError as error:
         raise UserError(f"{source} is not UTF-8 text. Give a YAML file saved as UTF-8.") from error
     except ValueError as error:

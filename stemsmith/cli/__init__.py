@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return COMMANDS[args.command].run(args)
         except UserError as error:
             log.error(error)
-            return 2
+            return error.status
         except KeyboardInterrupt:
             log.error("Interrupted.")
             return 130

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from stemsmith.separation.separator import Separator
 
 _MSST_ONLY = (
-    *("loss", "*_coef", "use_standard_loss", "each_metrics_in_name", "save_weights_every_epoch", "safe_mode"),
-    *("freeze_layers", "train_lora_*", "lora_checkpoint_*", "load_*", "checkpoint_exclude_prefixes"),
+    *("loss", "*_coef", "use_standard_loss", "freeze_layers", "train_lora_*", "lora_checkpoint_*"),
+    *("load_only_compatible_weights", "checkpoint_exclude_prefixes"),
     *("set_per_process_memory_fraction", "launcher", "experiment", "run_name", "verbose"),
     *("store_dir", "draw_spectro", "bigshifts", "filename_template", "num_workers", "pin_memory"),
 )
@@ -74,7 +74,7 @@ def add_setup_flags(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(MODEL_TYPES)}, or package.module:Class (default: from the config or the weights)",
     )
     group.add_argument("--device", help="auto (default), cpu, cuda or mps")
-    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU; one for now")
+    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU; training takes several")
     group.add_argument("--force_cpu", dest="device", action="store_const", const="cpu", help="the same as --device cpu")
 
 

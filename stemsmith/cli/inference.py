@@ -2,11 +2,10 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from stemsmith.cli import flags
 from stemsmith.utils.errors import counted, some_of
-from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.files import as_paths, make_output_folder
 from stemsmith.utils.log import log
 
 USAGE = "%(prog)s --start_check_point PATH --input_folder PATH --store_dir DIR [more flags]"
@@ -32,8 +31,8 @@ def run(args: argparse.Namespace) -> int:
     from stemsmith.separation.batch import OutputFormat, plan_outputs, separate_files
 
     output = OutputFormat.choose(args.flac_file, args.pcm_type)
-    store = Path(args.store_dir).expanduser()
-    plan = plan_outputs(Path(args.input_folder).expanduser(), store)
+    source, store = as_paths([args.input_folder, args.store_dir])
+    plan = plan_outputs(source, store)
     make_output_folder(store)
     skipped = separate_files(
         flags.load_separator(args),

@@ -1,10 +1,10 @@
 """Train a separator on folders of songs."""
 
 import argparse
+import signal
 from dataclasses import fields
 
 from stemsmith.cli import flags
-from stemsmith.utils.errors import UserError
 from stemsmith.utils.schema import RUN
 
 USAGE = "%(prog)s --config_path YAML --data_path DIR --valid_path DIR --results_path DIR [more flags]"
@@ -12,9 +12,12 @@ USAGE = "%(prog)s --config_path YAML --data_path DIR --valid_path DIR --results_
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("start here")
-    main.add_argument("--data_path", nargs="+", metavar="DIR", help="training songs, as <song>/<stem>.wav")
-    main.add_argument("--valid_path", nargs="+", metavar="DIR", help="songs to score after each epoch")
+    main.add_argument(
+        "--data_path", nargs="+", action="extend", metavar="DIR", help="training songs, as <song>/<stem>.wav"
+    )
+    main.add_argument("--valid_path", nargs="+", action="extend", metavar="DIR", help="songs to score after each epoch")
     main.add_argument("--results_path", metavar="DIR", help="a new folder for checkpoints and logs")
+    main.add_argument("--resume", action="store_true", help="continue the run in --results_path, or start it")
     flags.add_model_flags(main, checkpoint_required=False)
     flags.add_setup_flags(parser)
 
@@ -27,17 +30,31 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--num_workers", type=int, metavar="N", help="loader processes (default: up to 8 for a GPU, else 1)"
     )
     data.add_argument("--prefetch_factor", type=int, metavar="N", help="batches that each worker keeps ready")
-    data.add_argument("--pin_memory", action="store_true", default=None, help="faster copies to a GPU")
+    _add_switch(data, "--pin_memory", "faster copies to a GPU")
     data.add_argument("--persistent_workers", action="store_true", help="always so: workers last for the whole run")
 
     scoring = parser.add_argument_group("validation")
-    scoring.add_argument("--pre_valid", action="store_true", default=None, help="score before the first step too")
+    _add_switch(scoring, "--pre_valid", "score before the first step too")
     scoring.add_argument("--metrics", nargs="+", choices=["sdr"], help="what to score")
     scoring.add_argument("--metric_for_scheduler", choices=["sdr"], help="what picks the best checkpoint")
 
+    keeping = parser.add_argument_group("checkpoints and logs")
+    _add_switch(keeping, "--save_weights_every_epoch", "keep every epoch's weights, not only the best few")
+    _add_switch(keeping, "--each_metrics_in_name", "put each stem's SDR in a checkpoint's name")
+    _add_switch(keeping, "--safe_mode", "skip a step that raises an exception or runs out of memory")
+    _add_switch(keeping, "--tensorboard", "log to <results_path>/tensorboard (an extra)")
+
+    msst = parser.add_argument_group("continuing one of MSST's checkpoints, given as --start_check_point")
+    _add_switch(msst, "--load_optimizer", "its moments and learning rate")
+    _add_switch(msst, "--load_scheduler", "its place in the schedule")
+    _add_switch(msst, "--load_epoch", "go on with its next epoch")
+    _add_switch(msst, "--load_best_metric", "its best SDR, as the one to beat")
+    _add_switch(msst, "--load_all_metrics", "its earlier SDRs, into metrics.jsonl")
+    _add_switch(msst, "--load_all_losses", "its earlier losses, into metrics.jsonl")
+
     wandb = parser.add_argument_group("wandb (any of these turns it on)")
     wandb.add_argument("--wandb_key", metavar="KEY", help="API key; never stored (or use `wandb login`)")
-    wandb.add_argument("--wandb_offline", action="store_true", default=None, help="write files for `wandb sync`")
+    _add_switch(wandb, "--wandb_offline", "write files for `wandb sync`")
     wandb.add_argument("--wandb_project", metavar="NAME", help="default: stemsmith")
     wandb.add_argument("--wandb_group", metavar="NAME")
     wandb.add_argument("--wandb_run_name", metavar="NAME", help="default: the run folder's name")
@@ -45,24 +62,22 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     wandb.add_argument("--wandb_dir", metavar="DIR", help="default: the run folder")
 
 
+def _add_switch(group: argparse._ArgumentGroup, flag: str, text: str) -> None:
+    # None when absent, so that it leaves the config's value alone.
+    group.add_argument(flag, action="store_true", default=None, help=text)
+
+
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.utils.config import load_config
+    from stemsmith.training.run_config import run_config
 
     given = {name: value for name, value in vars(args).items() if value not in (None, "")}
     overrides = flags.overrides(args) | {f"run.{key}": given[key] for key in RUN.fields if key in given}
-    if args.start_check_point:
-        from stemsmith.separation.loading import config_for
-        from stemsmith.utils.checkpoint import read_checkpoint
+    config = run_config(args.config_path, overrides, args.model_type, args.resume)
 
-        config = config_for(read_checkpoint(args.start_check_point), args.config_path, args.model_type, overrides)
-    elif args.config_path:
-        config = load_config(args.config_path, overrides, model_type=args.model_type)
-    else:
-        raise UserError("Training needs --config_path: a YAML file, or a recipe such as bs_roformer_small.")
-
-    from stemsmith.training.run import train
+    from stemsmith.training.run import start
     from stemsmith.training.wandb_log import WandbOptions
 
     wandb = {it.name: given[f"wandb_{it.name}"] for it in fields(WandbOptions) if f"wandb_{it.name}" in given}
-    train(config, model_type=args.model_type, wandb=WandbOptions(**wandb) if wandb else None)
-    return 0
+    stopped_by = start(config, args.model_type, WandbOptions(**wandb) if wandb else None, args.resume).stopped_by
+    # As if the signal had ended the process, so that a script does not take the run for finished.
+    return 128 + signal.Signals[stopped_by] if stopped_by and stopped_by.startswith("SIG") else 0

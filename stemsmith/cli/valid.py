@@ -11,7 +11,9 @@ USAGE = "%(prog)s --start_check_point PATH --valid_path DIR [--report DIR] [more
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("start here")
-    main.add_argument("--valid_path", nargs="+", metavar="DIR", required=True, help="songs, as <song>/<stem>.wav")
+    main.add_argument(
+        "--valid_path", nargs="+", action="extend", metavar="DIR", required=True, help="songs, as <song>/<stem>.wav"
+    )
     main.add_argument("--report", metavar="DIR", help="write scores.json and scores.csv here")
     flags.add_model_flags(main, checkpoint_required=True)
     flags.add_setup_flags(parser)

@@ -1,7 +1,7 @@
 """An endless stream of batches. Its whole state is the index of the next example."""
 
 import itertools
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,39 +12,47 @@ from torch.utils.data import DataLoader, Dataset
 from stemsmith.data.examples import Examples
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
+from stemsmith.utils.signals import ignore_stop_signals
 
 
 class Batch(NamedTuple):
     mixture: Tensor
     target: Tensor
-    notes: list[str]
+    sources: Sequence[dict[str, Any]] = ()
+    notes: Sequence[str] = ()
 
 
 def collate(examples: Examples, indices: Iterable[int]) -> Batch:
-    mixtures, targets, notes = zip(*(examples[index] for index in indices), strict=True)
-    return Batch(torch.from_numpy(np.stack(mixtures)), torch.from_numpy(np.stack(targets)), [*itertools.chain(*notes)])
+    mixtures, targets, sources, notes = zip(*(examples[index] for index in indices), strict=True)
+    mixture, target = torch.from_numpy(np.stack(mixtures)), torch.from_numpy(np.stack(targets))
+    return Batch(mixture, target, sources, [*itertools.chain(*notes)])
 
 
 def stream_batches(
-    examples: Examples, batch_size: int, first: int = 0, num_workers: int = 0, **loader_options: Any
+    examples: Examples, batch_size: int, first: int = 0, stride: int = 0, num_workers: int = 0, **loader_options: Any
 ) -> Generator[Batch, None, None]:
-    """Batches of consecutive examples from `first` on. Closing the generator stops the workers."""
+    """Batches of consecutive examples, one every `stride` from `first` on. Closing the generator stops the workers."""
     loader = DataLoader(
         _Batches(examples),
         batch_size=None,
-        sampler=(range(start, start + batch_size) for start in itertools.count(first, batch_size)),
+        sampler=(range(start, start + batch_size) for start in itertools.count(first, stride or batch_size)),
         num_workers=num_workers,
-        generator=torch.Generator(),  # or starting the loader would draw from dropout's generator
+        worker_init_fn=ignore_stop_signals,
         **loader_options,
     )
     reported: set[str] = set()
-    for batch in loader:
-        if isinstance(batch, UserError):
-            raise batch
-        for note in sorted(set(batch.notes) - reported):
-            log.warning(note)
-            reported.add(note)
-        yield batch
+    batches: Any = iter(loader)
+    try:
+        for batch in batches:
+            if isinstance(batch, UserError):
+                raise batch
+            for note in sorted(set(batch.notes) - reported):
+                log.warning(note)
+                reported.add(note)
+            yield batch
+    finally:
+        if num_workers:  # they ignore the SIGTERM with which Python would end them at exit
+            batches._shutdown_workers()
 
 
 class _Batches(Dataset[Batch | UserError]):

@@ -1,7 +1,8 @@
 """Training examples. Each is a pure function of the seed and its index."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -22,8 +23,17 @@ class Example(NamedTuple):
     """(channels, samples)"""
     target: Audio
     """(output stems, channels, samples)"""
+    sources: dict[str, dict[str, Any]]
+    """For each stem, the file and the second that it was cut from."""
     notes: list[str]
     """Trouble met on the way, for the main process to report."""
+
+
+class _Chunk(NamedTuple):
+    stem: str
+    file: AudioFile | None
+    start: int
+    audio: Audio
 
 
 class Examples:
@@ -48,54 +58,52 @@ class Examples:
         rng = np.random.default_rng([self.config.run.seed, index])
         notes: list[str] = []
         if self.config.run.dataset_type == ALIGNED:
-            chunks = list(self._usable(lambda: self._cut_song(rng), "the songs", notes))
+            chunks = self._usable(partial(self._cut_song, rng), "the songs", notes)
         else:
-            chunks = [self._remixed(name, rng, notes) for name in self.instruments]
-        named = zip(self.instruments, chunks, strict=True)
-        stems = np.stack([augment(chunk, name, self.config.augmentations, rng) for name, chunk in named])
+            chunks = [self._usable(partial(self._cut_stem, name, rng), name, notes)[0] for name in self.instruments]
+        stems = np.stack([augment(chunk.audio, chunk.stem, self.config.augmentations, rng) for chunk in chunks])
         mixture, target = stems.sum(axis=0), stems[self.outputs]
         if self.config.training.normalize:
             mean, deviation = mixture.mean(), mixture.std() or 1
             mixture, target = (mixture - mean) / deviation, (target - mean) / deviation
-        return Example(mixture, target, notes)
+        rate = self.config.audio.sample_rate
+        sources = {it.stem: {"file": str(it.file.path), "seconds": it.start / rate} for it in chunks if it.file}
+        return Example(mixture, target, sources, notes)
 
-    def _remixed(self, name: str, rng: np.random.Generator, notes: list[str]) -> Audio:
-        def cut() -> Audio:
-            file = self.files[name][rng.integers(len(self.files[name]))]
-            return self._read(file, self._pick_start([file], rng))
+    def _cut_stem(self, name: str, rng: np.random.Generator) -> list[_Chunk]:
+        file = self.files[name][rng.integers(len(self.files[name]))]
+        return [self._read(name, file, self._pick_start([file], rng))]
 
-        return self._usable(cut, name, notes)
-
-    def _cut_song(self, rng: np.random.Generator) -> Audio:
+    def _cut_song(self, rng: np.random.Generator) -> list[_Chunk]:
         stems = self.songs[int(rng.integers(len(self.songs)))].stems
         start = self._pick_start(list(stems.values()), rng)
-        return np.stack([self._read(stems.get(name), start) for name in self.instruments])
+        return [self._read(name, stems.get(name), start) for name in self.instruments]
 
     def _pick_start(self, files: Sequence[AudioFile], rng: np.random.Generator) -> int:
         audio = self.config.audio
         length = max(file.length_at(audio.sample_rate) for file in files)
         return int(rng.integers(max(0, length - audio.chunk_size) + 1))
 
-    def _read(self, file: AudioFile | None, start: int) -> Audio:
+    def _read(self, stem: str, file: AudioFile | None, start: int) -> _Chunk:
         audio = self.config.audio
         if file is None:
-            return np.zeros((audio.num_channels, audio.chunk_size), np.float32)
-        return file.read(audio.sample_rate, audio.num_channels, start, audio.chunk_size)
+            return _Chunk(stem, None, start, np.zeros((audio.num_channels, audio.chunk_size), np.float32))
+        return _Chunk(stem, file, start, file.read(audio.sample_rate, audio.num_channels, start, audio.chunk_size))
 
-    def _usable(self, cut: Callable[[], Audio], what: str, notes: list[str]) -> Audio:
+    def _usable(self, cut: Callable[[], list[_Chunk]], what: str, notes: list[str]) -> list[_Chunk]:
         """Cut again while the chunk is unreadable or, a bounded number of times, too quiet."""
         quiet = 0
         for _ in range(_UNREADABLE_TRIES):
             try:
-                chunk = cut()
+                chunks = cut()
             except UnreadableAudio as error:
                 notes.append(f"{error} Training goes on without its unreadable parts.")
                 problem = error
                 continue
-            mixed = chunk.sum(axis=0) if chunk.ndim == 3 else chunk
+            mixed = np.sum([chunk.audio for chunk in chunks], axis=0)
             if np.abs(mixed).mean() >= self.config.audio.min_mean_abs:
-                return chunk
+                return chunks
             if (quiet := quiet + 1) == _TRIES:
                 notes.append(f"Much of {what} is quieter than audio.min_mean_abs, so some quiet chunks are used.")
-                return chunk
+                return chunks
         raise UserError(f"Hardly any chunk of {what} can be read. {problem}")

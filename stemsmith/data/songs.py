@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +18,9 @@ class Song:
     name: str
     stems: dict[str, AudioFile]
     """By instrument, for the instruments that this song has."""
-    unused: dict[str, AudioFile]
+    unused: dict[str, Path]
     """Stem files that no instrument names."""
-    mixture: AudioFile | None
+    mixture: Path | None
 
     @property
     def seconds(self) -> float:
@@ -41,7 +41,7 @@ class SongIndex:
 def index_songs(
     roots: PathLike | Sequence[PathLike], instruments: Sequence[str], prefer_suffix: str = ".wav"
 ) -> SongIndex:
-    """Every song under `roots`, from file headers alone. An unreadable file is an error."""
+    """Every song under `roots`, from file headers alone. An unreadable stem is an error."""
     notes: list[str] = []
     found: dict[Path, dict[str, Path]] = {}
     names: dict[Path, str] = {}
@@ -49,13 +49,13 @@ def index_songs(
         for folder, files in _song_folders(root, instruments, prefer_suffix, notes):
             found[folder] = files
             names[folder] = folder.resolve().name if folder == root else folder.relative_to(root).as_posix()
-    headers = _probe([path for files in found.values() for path in files.values()])
+    wanted = {_key(name) for name in instruments}
+    headers = probe_all(path for files in found.values() for key, path in files.items() if key in wanted)
 
     uses = Counter(names.values())
     songs = []
-    for folder, files in found.items():
-        rest = {key: headers[path] for key, path in files.items()}
-        stems = {name: rest.pop(_key(name)) for name in instruments if _key(name) in rest}
+    for folder, rest in found.items():
+        stems = {name: headers[rest.pop(_key(name))] for name in instruments if _key(name) in rest}
         mixture = rest.pop(MIXTURE, None)
         songs.append(Song(names[folder] if uses[names[folder]] == 1 else folder.as_posix(), stems, rest, mixture))
     return SongIndex(songs, [*notes, *_oddities(songs, instruments)])
@@ -96,7 +96,8 @@ def _song_folders(
     return songs
 
 
-def _probe(paths: Sequence[Path]) -> dict[Path, AudioFile]:
+def probe_all(paths: Iterable[Path]) -> dict[Path, AudioFile]:
+    """Names every unreadable file in one error."""
     headers, problems = {}, []
     for path in paths:
         try:

@@ -44,6 +44,23 @@ def summarise(
     }
 
 
+def merge(shares: Sequence[Scores], order: Sequence[str]) -> Scores:
+    """Scores on separate songs as one, exactly as if the songs had been scored in `order`."""
+
+    def joined(tables: Iterable[SongScores]) -> SongScores:
+        everything = {name: song for table in tables for name, song in table.items()}
+        return {name: everything[name] for name in order if name in everything}
+
+    outside_mean = shares[0]["outside_mean"]
+    return summarise(
+        joined(share["songs"] for share in shares),
+        joined(share["baseline"]["songs"] for share in shares),
+        [name for name in shares[0]["stems"] if name not in outside_mean],
+        outside_mean,
+        {name: reason for share in shares for name, reason in share["skipped"].items()},
+    )
+
+
 def _mean(rows: Iterable[Metrics]) -> Metrics:
     values = [row["sdr"] for row in rows if row["sdr"] is not None]
     return {"sdr": fmean(values) if values else None}

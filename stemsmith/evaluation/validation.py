@@ -1,13 +1,15 @@
 """Separates whole songs and scores each stem against its reference."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from stemsmith.data.songs import Song, SongIndex, index_songs
+from stemsmith.data.songs import Song, SongIndex, index_songs, probe_all
 from stemsmith.evaluation.metrics import is_silent, sdr
 from stemsmith.evaluation.scores import Metrics, Scores, SongScores, summarise
 from stemsmith.separation.separator import Separator, rest_name
@@ -34,7 +36,7 @@ def validate(
     index = index_validation_songs(valid_path, separator.config, f".{extension.lstrip('.')}")
     for note in index.notes:
         log.warning(note)
-    return score_songs(separator, index.songs, use_tta=use_tta)
+    return score_songs(separator, progress_over(index.songs), use_tta=use_tta)
 
 
 def index_validation_songs(
@@ -45,18 +47,28 @@ def index_validation_songs(
     if not any(name in song.stems or _is_all_but_vocals(name, config) for song in index.songs for name in stems):
         folders = ", ".join(map(str, as_paths(valid_path)))
         raise UserError(f"No song in {folders} has a file for {', '.join(stems)}, so there is nothing to score.")
+    probe_all(path for song in index.songs for path in _others_in_mixture(song))
+    if any(song.unused and not song.mixture for song in index.songs):
+        advice = "Unused files are summed into a song's mixture. If one of them is the mix itself, name it mixture."
+        return SongIndex(index.songs, [*index.notes, advice])
     return index
 
 
-def score_songs(separator: Separator, songs: Sequence[Song], *, use_tta: bool = False) -> Scores:
+def progress_over(songs: Sequence[Song], show: bool = True) -> Iterable[Song]:
+    return tqdm(songs, desc="validating", unit="song", leave=False, disable=None if show else True)
+
+
+def score_songs(
+    separator: Separator, songs: Iterable[Song], *, use_tta: bool = False, max_seconds: float | None = None
+) -> Scores:
     stems = separator.stems
     rest = [rest_name(stems)] if len(stems) == 1 else []
     achieved: SongScores = {}
     baseline: SongScores = {}
     skipped = {}
-    for song in tqdm(songs, desc="validating", unit="song", leave=False, disable=None):
+    for song in songs:
         try:
-            recording = read_recording(song, separator.config)
+            recording = read_recording(song, separator.config, max_seconds)
         except UnreadableAudio as error:
             log.warning(f"Not scored: {error}")
             skipped[song.name] = str(error)
@@ -68,25 +80,28 @@ def score_songs(separator: Separator, songs: Sequence[Song], *, use_tta: bool = 
     return summarise(achieved, baseline, stems, rest, skipped)
 
 
-def read_recording(song: Song, config: ConfigDict) -> Recording:
-    """A whole song, at the highest rate and channel count among its files."""
-    files = [*song.stems.values(), *([song.mixture] if song.mixture else song.unused.values())]
+def read_recording(song: Song, config: ConfigDict, max_seconds: float | None = None) -> Recording:
+    """A song, or its middle, at the highest rate and channel count among its files."""
+    others = [AudioFile.probe(path) for path in _others_in_mixture(song)]
+    files = [*song.stems.values(), *others]
     rate, channels = max(file.sample_rate for file in files), max(file.channels for file in files)
-    length = max(file.length_at(rate) for file in files)
+    whole = max(file.length_at(rate) for file in files)
+    length = min(whole, math.ceil(max_seconds * rate)) if max_seconds else whole
 
     def read(file: AudioFile) -> Audio:
-        return file.read(rate, channels, 0, length)
+        return file.read(rate, channels, (whole - length) // 2, length)
 
     references = {name: read(file) for name, file in song.stems.items()}
-    if song.mixture:
-        mixture = read(song.mixture)
-    else:
-        mixture = np.sum([*references.values(), *map(read, song.unused.values())], axis=0)
+    mixture = np.sum([*([] if song.mixture else references.values()), *map(read, others)], axis=0)
     vocals = next((audio for name, audio in references.items() if name.casefold() == "vocals"), None)
     for name in config.training.instruments:
         if vocals is not None and _is_all_but_vocals(name, config):
             references[name] = mixture - vocals
     return Recording(mixture, references, rate)
+
+
+def _others_in_mixture(song: Song) -> list[Path]:
+    return [song.mixture] if song.mixture else list(song.unused.values())
 
 
 def _is_all_but_vocals(name: str, config: ConfigDict) -> bool:

@@ -11,11 +11,15 @@ from torch import Tensor, nn
 from stemsmith.separation.chunks import overlap_add
 from stemsmith.utils.audio import Audio, fit_channels, fit_length, resample
 from stemsmith.utils.config import output_stems
-from stemsmith.utils.devices import autocast, pick_device, separation_precision
+from stemsmith.utils.devices import autocast, is_out_of_memory, pick_device, separation_precision
 from stemsmith.utils.errors import UserError
 
 
 class NonFiniteOutput(UserError):
+    pass
+
+
+class OutOfMemory(UserError):
     pass
 
 
@@ -91,8 +95,15 @@ class Separator:
 
     @torch.no_grad()
     def _run_model(self, chunks: Tensor) -> Tensor:
-        with autocast(self.device, self.precision):
-            return self.model(chunks.to(self.device)).float().cpu()
+        try:
+            with autocast(self.device, self.precision):
+                return self.model(chunks.to(self.device)).float().cpu()
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise OutOfMemory(
+                "Separation ran out of memory. Lower inference.batch_size or inference.chunk_size, with --set."
+            ) from error
 
 
 def rest_name(stems: list[str]) -> str:

@@ -1,98 +1,162 @@
-"""The training loop, counted in optimizer steps."""
+"""The training loop, counted in optimizer steps. Every rank takes the same path through it."""
 
-import math
+import signal
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.report import format_table
-from stemsmith.training.judging import Judge, Verdict
-from stemsmith.training.monitor import Monitor, Row
+from stemsmith.training.cadence import Cadence, Due
+from stemsmith.training.judging import Interrupted, Judge, Verdict
+from stemsmith.training.monitor import Monitor
 from stemsmith.training.run_folder import RunFolder
-from stemsmith.training.state import Progress, RandomState
+from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
 from stemsmith.training.trainer import Step, Trainer
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
+from stemsmith.utils.ranks import Ranks
 
-
-def steps_per_epoch(config: ConfigDict) -> int:
-    """`num_steps` counts batches. Rounding up keeps every accumulation group whole."""
-    return math.ceil(config.training.num_steps / config.training.gradient_accumulation_steps)
+EARLY_STOP = "training.early_stop"
+_CALMER = "Lower training.lr, set training.grad_clip, or use another training.precision."
 
 
 @dataclass
 class Loop:
     config: ConfigDict
+    ranks: Ranks
     trainer: Trainer
     judge: Judge
     folder: RunFolder
     monitor: Monitor
-    progress: Progress = field(default_factory=Progress)
+    cadence: Cadence
+    progress: Progress
+    parts: dict[str, Any]
+    """All that has state, apart from the model. It is saved and restored whole."""
 
-    @property
-    def epoch(self) -> int:
-        """Counted from 1; 0 is before any step."""
-        return math.ceil(self.progress.step / steps_per_epoch(self.config))
+    def run(self, batches: Iterator[Batch]) -> str | None:
+        """Returns the signal or config key that stopped the run, or None after its last epoch."""
+        progress, settings = self.progress, self.config.training
+        due = Due(cap=self.cadence.step_cap(progress))
+        if progress.validation_due:  # --pre_valid, or one that a stop cut short
+            due = self._take_stock(due)
+        while True:
+            if progress.epochs_done >= settings.num_epochs and not progress.validation_due:
+                return None
+            if due.signal:
+                return signal.Signals(due.signal).name
+            if settings.early_stop and progress.validations_without_gain() >= settings.early_stop:
+                return EARLY_STOP
+            if due.cap:
+                return due.cap
+            self._step(batches)
+            due = self.cadence.after_step(progress)
+            progress.validation_due = due.validation
+            if any(due):
+                due = self._take_stock(due)
+            else:
+                self._record()
 
-    def run(self, batches: Iterator[Batch]) -> None:
-        settings, epoch_steps = self.config.training, steps_per_epoch(self.config)
-        if self.config.run.pre_valid:
-            self._record({}, self._validate())
-        while self.progress.step < settings.num_epochs * epoch_steps:
-            step = self._step(batches)
-            if self.progress.step % epoch_steps == 0:
-                self._finish_epoch(step)
-            elif self.progress.step % settings.log_every == 0:
-                self._record(self._training_row())
-
-    def _step(self, batches: Iterator[Batch]) -> Step:
+    def _step(self, batches: Iterator[Batch]) -> None:
+        config, progress, trainer = self.config, self.progress, self.trainer
         started = time.perf_counter()
-        group = list(islice(batches, self.config.training.gradient_accumulation_steps))
-        step = self.trainer.step(group)
-        self.progress.step += 1
-        self.progress.next_example += sum(len(batch.mixture) for batch in group)
-        self.progress.skipped_steps += not step.updated
-        self.monitor.count(step, self.epoch, time.perf_counter() - started)
-        return step
+        group = list(islice(batches, config.training.gradient_accumulation_steps))
+        waited = time.perf_counter() - started
 
-    def _finish_epoch(self, last: Step) -> None:
-        row = self._training_row()
-        if not math.isfinite(last.loss):
+        seed_everything(config.run.seed, progress.step, self.ranks.rank)
+        trainer.optimization.scale_lr(trainer.schedule.factor(progress.step, progress.total_steps(config)))
+        step = trainer.step(group)
+        progress.advance(global_batch(config, self.ranks.size), steps_per_epoch(config))
+        self.monitor.count(step, progress.epoch, time.perf_counter() - started, waited)
+        if step.updated:
+            progress.bad_streak = 0
+        else:
+            progress.skipped_steps += 1
+            self._note_fault(step, group)
+
+    def _note_fault(self, step: Step, group: list[Batch]) -> None:
+        if step.fault is None:
+            return
+        progress = self.progress
+        progress.bad_streak += 1
+        if step.suspect:
+            kept = self.folder.save_bad_batch(progress.step, self.ranks.rank, group, step.fault)
+            log.warning(f"Step {progress.step} is skipped: {step.fault}." + (f" Its batch is {kept}" if kept else ""))
+        if progress.bad_streak >= self.config.training.max_bad_steps:
             raise UserError(
-                f"The loss is NaN or infinite at step {self.progress.step}, so the run stops with its earlier "
-                "checkpoints intact. Lower training.lr, set training.grad_clip, or use another training.precision."
+                f"{counted(progress.bad_streak, 'step')} in a row failed ({step.fault}), so the run stops with its "
+                f"checkpoints intact. See {self.folder.bad_batches}. {_CALMER}"
             )
-        try:
-            if verdict := self._validate():
-                self.trainer.scheduler.step(verdict.sdr)
-        finally:  # a validation that fails must not cost the epoch
-            parts = {"progress": self.progress, "random": RandomState(self.trainer.device)}
-            self.folder.save_last(self.trainer.model, self.trainer.stateful_parts() | parts)
-        self._record(row, verdict)
+
+    def _take_stock(self, due: Due) -> Due:
+        """Validate if it is time, then record and save. In this order, a kill at any point loses nothing."""
+        if not self.trainer.is_healthy():
+            raise UserError(
+                f"At step {self.progress.step} the model puts out NaN or infinity, so the run stops with its "
+                f"checkpoints intact. {_CALMER}"
+            )
+        verdict = None
+        if (self.progress.validation_due or due.cap) and not due.signal:
+            verdict = self._validate()
+            due = due._replace(signal=self.cadence.signal())
+        if not self.progress.validation_due:  # else this step's row waits for its scores
+            self._record(verdict)
+        self._save()
+        return due
 
     def _validate(self) -> Verdict | None:
-        verdict = self.judge.judge()
-        if verdict is None:
-            log.warning(f"Epoch {self.epoch} got no score, so no best checkpoint. Are the validation stems silent?")
+        progress = self.progress
+        if not self.ranks.on_main(self.folder.last_checkpoint.exists):
+            self._save()  # so that no best checkpoint ever stands without a run to resume
+        try:
+            verdict = self.judge.judge()
+        except Interrupted:
             return None
-        log.info(f"\nEpoch {self.epoch}, step {self.progress.step}\n{format_table(verdict.scores)}")
-        history = self.progress.history
-        history.append({"epoch": self.epoch, "step": self.progress.step, "weights": verdict.winner, "sdr": verdict.sdr})
-        records = self.progress.records()
-        if records[-1] is history[-1]:
-            path = self.folder.save_best(verdict.model, records)
-            log.info(f"Best so far, with the {verdict.winner} weights: {path}")
+        except Exception:
+            self._save()  # a validation that fails must not cost the steps before it
+            raise
+        if verdict is not None:
+            self._keep(verdict)
+            if progress.validation_due and progress.step:
+                self.trainer.schedule.observe(verdict.sdr)
+        progress.validation_due, self.cadence.validated_at = False, time.monotonic()
         return verdict
 
-    def _training_row(self) -> Row:
-        current = {"train/lr": self.trainer.lr, "train/skipped_steps": self.progress.skipped_steps}
-        return self.monitor.take_averages() | current
+    def _keep(self, verdict: Verdict) -> None:
+        progress = self.progress
+        log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(verdict.scores)}")
+        validation = Validation(
+            epoch=progress.epoch,
+            step=progress.step,
+            weights=verdict.winner,
+            sdr=verdict.sdr,
+            scheduled=progress.validation_due,
+            file=None,
+            permanent=self.config.run.save_weights_every_epoch and progress.step_in_epoch == 0,
+        )
+        progress.history.append(validation)
+        is_best = records(progress.history)[-1] is validation
+        if is_best or validation["permanent"]:
+            path = self.ranks.on_main(lambda: self.folder.save_scored(verdict, validation))
+            validation["file"] = path.name
+            log.info(f"{'Best so far, with' if is_best else 'Saved'} the {verdict.winner} weights: {path}")
 
-    def _record(self, row: Row, verdict: Verdict | None = None) -> None:
-        scores = verdict.as_row() if verdict else {}
-        clips = self.judge.clips(verdict) if verdict and self.monitor.wandb else {}
-        self.monitor.record(self.progress.step, {"epoch": self.epoch, **row, **scores}, clips)
+    def _record(self, verdict: Verdict | None = None) -> None:
+        progress = self.progress
+        if verdict or progress.step_in_epoch == 0 or progress.step % self.config.training.log_every == 0:
+            row = {
+                "epoch": progress.epoch,
+                **self.monitor.take_averages(),
+                "train/skipped_steps": progress.skipped_steps,
+            }
+            clips = self.judge.clips(verdict) if verdict and self.monitor.dashboards else {}
+            self.monitor.record(progress.step, row | (verdict.as_row() if verdict else {}), clips)
+
+    def _save(self) -> None:
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        self.ranks.on_main(lambda: self.folder.save_last(self.trainer.model, state, self.progress.history))
+        self.cadence.saved_at = time.monotonic()

@@ -1,71 +1,116 @@
-"""Shows and records a run's progress: the bar, `metrics.jsonl` and wandb."""
+"""Shows and records a run's progress: the bar, `metrics.jsonl` and any dashboards."""
 
-import json
 import math
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import fmean
-from types import TracebackType
+from typing import Any, Protocol
 
 from tqdm import tqdm
 
-from stemsmith.training.trainer import Step
-from stemsmith.training.wandb_log import Clips, WandbLog
+from stemsmith.training import metrics_file
+from stemsmith.training.state import global_batch
+from stemsmith.training.trainer import Step, Trainer
+from stemsmith.utils.audio import Audio
+from stemsmith.utils.devices import peak_memory_gib
+from stemsmith.utils.log import log
 
 Row = dict[str, float | None]
+Clips = Mapping[str, tuple[Audio, int]]
+"""By name, audio with its sample rate."""
+
+
+class Dashboard(Protocol):
+    name: str
+
+    def open(self, step: int) -> None: ...
+    def log(self, step: int, values: Mapping[str, float], clips: Clips) -> None: ...
+    def close(self, failed: bool) -> None: ...
 
 
 class Monitor:
-    def __init__(
-        self, metrics_file: Path, total_steps: int, audio_seconds_per_step: float, wandb: WandbLog | None
-    ) -> None:
-        self.metrics_file, self.audio_seconds_per_step, self.wandb = (metrics_file, audio_seconds_per_step, wandb)
+    """Nothing that goes wrong here stops training. On ranks other than the main one, it only counts."""
+
+    def __init__(self, trainer: Trainer, metrics_path: Path, dashboards: list[Dashboard]) -> None:
+        self.trainer, self.metrics_path = trainer, metrics_path
+        self.dashboards = dashboards if trainer.ranks.is_main else []
         self._started = time.monotonic()
-        self._steps: list[Step] = []
-        self._step_seconds = 0.0
-        # No smoothing, so that the time left counts validation. A log file gets fewer redraws than a terminal.
+        self._pending: list[tuple[float, float, float, float]] = []  # loss, norm, seconds, seconds waited
+        self._complained: set[str] = set()
+
+    @contextmanager
+    def watching(self, step: int, total_steps: int) -> Iterator[None]:
+        self.dashboards = [it for it in self.dashboards if self._attempt(it.name, partial(it.open, step))]
         self._bar = tqdm(
+            initial=step,
             total=total_steps,
             unit="step",
-            smoothing=0,
-            dynamic_ncols=True,
+            smoothing=0,  # so that the time left counts validation
             mininterval=0.2 if sys.stderr.isatty() else 30,
+            maxinterval=60,
+            dynamic_ncols=True,
+            disable=not self.trainer.ranks.is_main,
         )
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            self._bar.close()
+            for dashboard in self.dashboards:
+                self._attempt(dashboard.name, partial(dashboard.close, failed))
 
-    def __enter__(self) -> "Monitor":
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self._bar.close()
-        if self.wandb:
-            self.wandb.close(failed=error is not None)
-
-    def count(self, step: Step, epoch: int, seconds: float) -> None:
-        self._steps.append(step)
-        self._step_seconds += seconds
+    def count(self, step: Step, epoch: int, seconds: float, waited: float) -> None:
+        self._pending.append((step.loss, step.grad_norm, seconds, waited))
         self._bar.set_description(f"epoch {epoch}", refresh=False)
-        self._bar.set_postfix(loss=_finite_mean(step.loss for step in self._steps), refresh=False)
+        self._bar.set_postfix(loss=_finite_mean(loss for loss, *_ in self._pending), refresh=False)
         self._bar.update()
 
     def take_averages(self) -> Row:
         """The training figures since the last call."""
-        steps, seconds = self._steps, self._step_seconds
-        self._steps, self._step_seconds = [], 0.0
+        if not self._pending:
+            return {}
+        losses, norms, seconds, waits = zip(*self._pending, strict=True)
+        self._pending = []
+        config = self.trainer.config
+        samples = len(losses) * global_batch(config, self.trainer.ranks.size) * config.audio.chunk_size
         return {
-            "train/loss": _finite_mean(step.loss for step in steps),
-            "train/grad_norm": _finite_mean(step.grad_norm for step in steps),
-            "train/audio_seconds_per_second": len(steps) * self.audio_seconds_per_step / seconds,
+            "train/loss": _finite_mean(losses),
+            "train/grad_norm": _finite_mean(norms),
+            "train/lr": self.trainer.optimization.lr,
+            "train/audio_seconds_per_second": samples / config.audio.sample_rate / sum(seconds),
+            "train/data_wait_share": sum(waits) / sum(seconds),
+            "train/peak_memory_gib": peak_memory_gib(self.trainer.device),
         }
 
     def record(self, step: int, values: Mapping[str, float | None], clips: Clips) -> None:
         """At most once a step, so that everything shares one axis."""
-        row = {"step": step, "seconds": round(time.monotonic() - self._started, 2), **values}
-        with self.metrics_file.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row) + "\n")
-        if self.wandb:
-            self.wandb.log(step, values, clips)
+        if self.trainer.ranks.is_main:
+            row = {"step": step, "seconds": round(time.monotonic() - self._started, 2), **values}
+            self._attempt(self.metrics_path.name, partial(metrics_file.append, self.metrics_path, row))
+        numbers = {name: value for name, value in values.items() if value is not None}
+        for dashboard in self.dashboards:
+            self._attempt(dashboard.name, partial(dashboard.log, step, numbers, clips))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": time.monotonic() - self._started, "pending": list(self._pending)}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self._started, self._pending = time.monotonic() - saved["seconds"], list(saved["pending"])
+
+    def _attempt(self, name: str, action: Callable[[], None]) -> bool:
+        try:
+            action()
+        except Exception as error:
+            if name not in self._complained:
+                log.warning(f"Logging to {name} failed, and training goes on: {error}")
+                self._complained.add(name)
+            return False
+        return True
 
 
 def _finite_mean(values: Iterable[float]) -> float | None:

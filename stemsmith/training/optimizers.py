@@ -1,43 +1,121 @@
-"""The optimizer and the learning-rate schedule that a config names."""
+"""The optimizers that a config can name, and the parameter groups that it asks for."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import torch
 from ml_collections import ConfigDict
 from torch import nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from stemsmith.training import muon
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, did_you_mean
 
-_OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
-    "adam": torch.optim.Adam,
-    "adamw": torch.optim.AdamW,
-    "sgd": torch.optim.SGD,
+
+@dataclass(frozen=True)
+class Kind:
+    path: str
+    extra: str | None = None
+    """The optional install that brings it."""
+    running: tuple[str, ...] = ()
+    """Keys of its parameter groups that are state, not settings."""
+
+
+OPTIMIZERS = {
+    "adam": Kind("torch.optim.Adam"),
+    "adamw": Kind("torch.optim.AdamW"),
+    "radam": Kind("torch.optim.RAdam"),
+    "rmsprop": Kind("torch.optim.RMSprop"),
+    "sgd": Kind("torch.optim.SGD"),
+    "muon": Kind("stemsmith.training.muon.Muon"),
+    "prodigy": Kind("prodigyopt.Prodigy", "prodigy", running=("d", "d_max", "d_numerator", "k")),
+    "adamw8bit": Kind("bitsandbytes.optim.AdamW8bit", "8bit"),
 }
 
 
-def build_optimizer(model: nn.Module, config: ConfigDict) -> Optimizer:
-    """The config's `optimizer` section holds torch's own keyword arguments."""
-    name, options = config.training.optimizer.lower(), plain(config.optimizer)
-    if name not in _OPTIMIZERS:
-        raise UserError(f"training.optimizer is {name}, which is not supported. Use one of {', '.join(_OPTIMIZERS)}.")
-    accepted = inspect.signature(_OPTIMIZERS[name]).parameters.keys() - {"params", "lr"}
-    for key in options.keys() - accepted:
-        advice = " Set training.lr." if key == "lr" else did_you_mean(key, accepted)
-        raise UserError(f"optimizer.{key} is not an option of {name}.{advice}")
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimizer:
+    settings, options = config.training, plain(config.optimizer)
+    name = settings.optimizer
+    optimizer_class = _import(name)
+    if name == "prodigy" and (settings.shard_optimizer or settings.lr_by_module):
+        raise UserError(
+            "prodigy finds one step size for all. Unset training.shard_optimizer and training.lr_by_module."
+        )
+    if name == "muon":
+        groups, options = _groups(model, settings, _muon_sections(options)), {}
+    else:
+        _check_keys("optimizer", options, inspect.signature(optimizer_class).parameters.keys() - {"params", "lr"})
+        groups = _groups(model, settings, {})
     try:
-        return _OPTIMIZERS[name](trainable, lr=config.training.lr, **options)
+        _rehearse(optimizer_class, groups, settings.lr, options)
+        if shard:
+            from torch.distributed.optim import ZeroRedundancyOptimizer  # slow to import
+
+            return ZeroRedundancyOptimizer(groups, optimizer_class, lr=settings.lr, **options)
+        return optimizer_class(groups, lr=settings.lr, **options)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise UserError(f"{name} cannot start with the optimizer section {options}: {error}.") from error
 
 
-def build_scheduler(optimizer: Optimizer, config: ConfigDict) -> ReduceLROnPlateau:
-    training = config.training
-    if training.scheduler.lower() != "reducelronplateau":
-        raise UserError(f"training.scheduler is {training.scheduler}, which is not supported. Use ReduceLROnPlateau.")
-    # An absolute threshold: a relative one counts a slightly worse negative SDR as a gain.
-    return ReduceLROnPlateau(optimizer, "max", training.reduce_factor, training.patience, threshold_mode="abs")
+def _rehearse(optimizer_class: Any, groups: list[dict[str, Any]], lr: float, options: Mapping[str, Any]) -> None:
+    """Step on stand-ins, since many a wrong setting fails only then."""
+    stand_ins = [group | {"params": [nn.Parameter(torch.ones_like(group["params"][0]))]} for group in groups]
+    for group in stand_ins:
+        group["params"][0].sum().backward()
+    optimizer_class(stand_ins, lr=lr, **options).step()
+
+
+def _import(name: str) -> Any:
+    if name not in OPTIMIZERS:
+        raise UserError(f"training.optimizer is {name}, which is not supported. Use one of {', '.join(OPTIMIZERS)}.")
+    module, _, class_name = OPTIMIZERS[name].path.rpartition(".")
+    try:
+        return getattr(import_module(module), class_name)
+    except ImportError as error:
+        install = f'pip install ".[{OPTIMIZERS[name].extra}]"'
+        raise UserError(f"The optimizer {name} is an extra ({error}). In the checkout, run {install}.") from error
+
+
+def _check_keys(section: str, options: Mapping[str, Any], accepted: Collection[str]) -> None:
+    for key in options:
+        if key not in accepted:
+            advice = " Set training.lr." if key == "lr" else did_you_mean(key, accepted)
+            raise UserError(f"{section}.{key} is not an option of this optimizer.{advice}")
+
+
+def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    _check_keys("optimizer", options, muon.DEFAULTS)
+    sections = {}
+    for name, defaults in muon.DEFAULTS.items():
+        given = options.get(name) or {}
+        if not isinstance(given, dict) or any(isinstance(value, (str, dict)) for value in given.values()):
+            raise UserError(f"optimizer.{name} must be a section of numbers and switches, not {given!r}.")
+        if given.get("weight_decouple"):  # it always is
+            del given["weight_decouple"]
+        _check_keys(f"optimizer.{name}", given, ["lr", *defaults])
+        sections[name] = defaults | given
+    return sections
+
+
+def _groups(
+    model: nn.Module, settings: ConfigDict, muon_sections: Mapping[str, dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """One group for each combination of settings. A parameter follows the longest module name that holds it."""
+    by_module = plain(settings.lr_by_module) or {}
+    unmatched = set(by_module)
+    groups: dict[tuple[str, str], dict[str, Any]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            holders = [module for module in by_module if f"{name}.".startswith(f"{module}.")]
+            unmatched -= set(holders)
+            module, section = max(holders, key=len, default=""), muon.group_of(parameter) if muon_sections else ""
+            options = muon_sections.get(section, {}) | ({"lr": by_module[module]} if module else {})
+            groups.setdefault((module, section), {"params": [], **options})["params"].append(parameter)
+    for module in unmatched:
+        advice = did_you_mean(module, dict(model.named_modules()))
+        raise UserError(f"training.lr_by_module names {module}, which holds no trainable parameter.{advice}")
+    return [groups[key] for key in sorted(groups, key=lambda key: (key[0], key[1] != "muon_group"))]

@@ -1,18 +1,35 @@
 """The files of one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import pstdev
 from typing import Any
 
+import torch
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.training.state import Validation
-from stemsmith.utils.checkpoint import best_name, last_name, write_checkpoint
+from stemsmith.data.batches import Batch
+from stemsmith.evaluation.scores import Scores
+from stemsmith.training.judging import Verdict
+from stemsmith.training.state import Validation, records
+from stemsmith.utils.checkpoint import (
+    Checkpoint,
+    best_name,
+    last_name,
+    read_checkpoint,
+    write_checkpoint,
+    write_tensors,
+)
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, some_of
-from stemsmith.utils.files import make_output_folder, write_text
+from stemsmith.utils.files import make_output_folder, remove_partial_files, write_text
+from stemsmith.utils.lock import lock_folder
+from stemsmith.utils.log import log, log_to_file
 from stemsmith.utils.yaml_text import dump_yaml
+
+MAX_BAD_BATCHES = 20
 
 
 class RunFolder:
@@ -22,36 +39,86 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.log_file = self.path / "train.log"
         self.metrics_file = self.path / "metrics.jsonl"
+        self.bad_batches = self.path / "bad_batches"
         self.last_checkpoint = self.path / last_name(config.training.model_type)
 
-    def refuse_if_taken(self) -> None:
-        """A start that failed before its first checkpoint leaves only logs, and may be repeated."""
-        at_risk = [*self.path.glob("last_*.ckpt"), *self.path.glob("model_*.ckpt")]
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        with lock_folder(make_output_folder(self.path)):
+            yield
+
+    def earlier_run(self, resume: bool) -> Checkpoint | None:
+        """The checkpoint to resume from. Refuses a folder whose files a new run would overwrite."""
+        lasts = sorted(self.path.glob("last_*.ckpt"))
+        if resume and lasts:
+            checkpoint = read_checkpoint(
+                self.last_checkpoint if self.last_checkpoint in lasts else lasts[0], lazy=False
+            )
+            if "training_state" not in checkpoint.extras:
+                raise UserError(
+                    f"{checkpoint.path} is not from a Stemsmith run. To continue one of MSST's, give it as "
+                    "--start_check_point with the --load_* flags, and a new --results_path."
+                )
+            return checkpoint
+        # A start that failed before its first checkpoint leaves only logs, and may be repeated.
+        at_risk = [*lasts, *self.path.glob("model_*.ckpt")]
         if not self.log_file.exists():
             at_risk += [file for file in (self.config_file, self.metrics_file) if file.exists()]
         if at_risk:
             raise UserError(
                 f"{self.path} already holds {some_of(file.name for file in at_risk)}, which a new run would "
-                "overwrite. Choose another --results_path."
+                f"overwrite. Choose another --results_path{', or add --resume' if lasts else ''}."
             )
+        return None
 
-    def create(self) -> None:
-        make_output_folder(self.path)
-        write_text(self.log_file, "")
-        write_text(self.metrics_file, "")
-        write_text(self.config_file, dump_yaml(plain(self.config)))
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """From here on the folder is this run's."""
+        remove_partial_files(self.path)
+        with log_to_file(self.log_file):
+            write_text(self.config_file, dump_yaml(plain(self.config)))
+            yield
 
-    def best_checkpoint(self, record: Validation) -> Path:
-        return self.path / best_name(self.config.training.model_type, record["epoch"], record["sdr"])
-
-    def save_best(self, model: nn.Module, records: Sequence[Validation]) -> Path:
-        """Save the weights behind the newest record, then delete this run's records beyond the best few."""
-        path = self.best_checkpoint(records[-1])
-        write_checkpoint(path, self.config, model.state_dict(), validation=records[-1])
-        for record in records[: -self.config.training.keep_best]:
-            self.best_checkpoint(record).unlink(missing_ok=True)
+    def save_scored(self, verdict: Verdict, validation: Validation) -> Path:
+        details = _stem_scores(verdict.scores[verdict.winner]) if self.config.run.each_metrics_in_name else ""
+        path = self.path / best_name(self.config.training.model_type, validation["epoch"], verdict.sdr, details)
+        earned = {key: value for key, value in validation.items() if key in ("epoch", "step", "weights", "sdr")}
+        write_checkpoint(path, self.config, verdict.model.state_dict(), validation=earned)
         return path
 
-    def save_last(self, model: nn.Module, parts: Mapping[str, Any]) -> None:
-        state = {name: part.state_dict() for name, part in parts.items()}
+    def save_last(self, model: nn.Module, state: Mapping[str, Any], history: Sequence[Validation]) -> None:
+        """Then prune: only files that this history names, and only once no checkpoint on disk counts on them."""
         write_checkpoint(self.last_checkpoint, self.config, model.state_dict(), training_state=state)
+        kept = [*records(history)[-self.config.training.keep_best :], *(it for it in history if it["permanent"])]
+        for name in {it["file"] for it in history} - {it["file"] for it in kept}:
+            if name:
+                (self.path / Path(name).name).unlink(missing_ok=True)
+
+    def save_bad_batch(self, step: int, rank: int, group: Sequence[Batch], fault: str) -> Path | None:
+        if len(list(self.bad_batches.glob("*.pt"))) >= MAX_BAD_BATCHES:
+            return None
+        path = self.bad_batches / f"step_{step}_rank_{rank}.pt"
+        content = {
+            "fault": fault,
+            "mixture": torch.cat([batch.mixture for batch in group]),
+            "target": torch.cat([batch.target for batch in group]),
+            "sources": [sources for batch in group for sources in batch.sources],
+        }
+        try:
+            make_output_folder(self.bad_batches)
+            write_tensors(path, content)
+        except UserError as error:  # evidence is not worth the run
+            log.warning(error)
+            return None
+        return path
+
+
+def _stem_scores(scores: Scores) -> str:
+    parts = []
+    for stem, metrics in scores["stems"].items():
+        values = [value for song in scores["songs"].values() if (value := song[stem]["sdr"]) is not None]
+        if values and stem not in scores["outside_mean"]:
+            parts.append(f"__{stem}_sdr_{metrics['sdr']:.4f}_std_{pstdev(values):.4f}")
+    while len("".join(parts).encode()) > 170:  # a file's name may have 255 bytes
+        parts.pop()
+    return "".join(parts)

@@ -1,9 +1,31 @@
-"""The parts of a run's state that torch does not keep."""
+"""Where a run stands."""
 
+import math
+import random
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
+import numpy as np
 import torch
+from ml_collections import ConfigDict
+
+
+def steps_per_epoch(config: ConfigDict) -> int:
+    """`num_steps` counts batches. Rounding up keeps every accumulation group whole."""
+    return math.ceil(config.training.num_steps / config.training.gradient_accumulation_steps)
+
+
+def global_batch(config: ConfigDict, ranks: int) -> int:
+    return config.training.batch_size * config.training.gradient_accumulation_steps * ranks
+
+
+def seed_everything(*keys: int) -> None:
+    """Called with (seed, step, rank) before each step, so that there is no random state to save."""
+    seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+    torch.manual_seed(seed)
+    np.random.seed(seed)  # these two are for users' own networks
+    random.seed(seed)
 
 
 class Validation(TypedDict):
@@ -12,35 +34,55 @@ class Validation(TypedDict):
     weights: str
     """`raw` or `ema`, whichever scored higher."""
     sdr: float
+    scheduled: bool
+    """False for the extra one at a cap, which must not steer the run."""
+    file: str | None
+    """Its checkpoint, if one was written."""
+    permanent: bool
+
+
+def records(history: Iterable[Validation]) -> list[Validation]:
+    """The validations that beat all before them, so the best comes last."""
+    found: list[Validation] = []
+    for validation in history:
+        if not found or validation["sdr"] > found[-1]["sdr"]:
+            found.append(validation)
+    return found
 
 
 @dataclass
 class Progress:
     step: int = 0
+    epochs_done: int = 0
+    step_in_epoch: int = 0
     next_example: int = 0
     skipped_steps: int = 0
+    bad_streak: int = 0
+    validation_due: bool = False
     history: list[Validation] = field(default_factory=list)
 
-    def records(self) -> list[Validation]:
-        """The validations that beat all before them, so the best comes last."""
-        records: list[Validation] = []
-        for validation in self.history:
-            if not records or validation["sdr"] > records[-1]["sdr"]:
-                records.append(validation)
-        return records
+    @property
+    def epoch(self) -> int:
+        """That of the latest step, counted from 1."""
+        return self.epochs_done + (self.step_in_epoch > 0)
+
+    def advance(self, examples: int, epoch_steps: int) -> None:
+        self.step += 1
+        self.next_example += examples
+        self.step_in_epoch += 1
+        if self.step_in_epoch >= epoch_steps:
+            self.epochs_done, self.step_in_epoch = self.epochs_done + 1, 0
+
+    def total_steps(self, config: ConfigDict) -> int:
+        epochs_left = config.training.num_epochs - self.epochs_done
+        return max(self.step, self.step - self.step_in_epoch + epochs_left * steps_per_epoch(config))
+
+    def validations_without_gain(self) -> int:
+        scheduled = [validation for validation in self.history if validation["scheduled"]]
+        return sum(validation["step"] > records(scheduled)[-1]["step"] for validation in scheduled[1:])
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-
-@dataclass(frozen=True)
-class RandomState:
-    """Torch's generators, which only dropout draws from once the model is built."""
-
-    device: torch.device
-
-    def state_dict(self) -> dict[str, Any]:
-        state = {"cpu": torch.get_rng_state()}
-        if self.device.type != "cpu":
-            state[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
-        return state
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved)

@@ -1,42 +1,54 @@
 """What a run is about to do, in a few lines."""
 
+from collections.abc import Iterator
+
 from ml_collections import ConfigDict
 from torch import nn
 
+from stemsmith.data.augment import unsupported
 from stemsmith.data.examples import ALIGNED
 from stemsmith.data.songs import SongIndex
-from stemsmith.training.loop import steps_per_epoch
+from stemsmith.training.state import global_batch, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.config import output_stems
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.errors import counted
 
 
-def summarise_run(
-    config: ConfigDict, trainer: Trainer, training: SongIndex, validation: SongIndex, workers: int
-) -> str:
+def summarise_run(trainer: Trainer, weights: str, training: SongIndex, validation: SongIndex, workers: int) -> str:
+    config, ranks = trainer.config, trainer.ranks.size
     settings, audio = config.training, config.audio
-    accumulation = settings.gradient_accumulation_steps
     mixing = "stems aligned" if config.run.dataset_type == ALIGNED else "stems remixed across songs"
+    excerpt = f", cut to the middle {settings.valid_max_seconds:g} s of each" if settings.valid_max_seconds else ""
+    factors = f"{settings.batch_size} x {settings.gradient_accumulation_steps} accumulated"
+    factors += f" x {ranks} ranks" if ranks > 1 else ""
+    epochs = f"{counted(settings.num_epochs, 'epoch')} of {counted(steps_per_epoch(config), 'step')}"
+    rates = " and ".join(f"{lr:g}" for lr in dict.fromkeys(trainer.optimization.base_lrs))
+    chunk_seconds = audio.chunk_size / audio.sample_rate
     rows = {
         "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
-        "weights": config.run.start_check_point or "new",
+        "weights": weights,
         "parameters": _parameters(trainer.model),
-        "device": describe_device(trainer.device),
+        "device": describe_device(trainer.device) + (f", the first of {ranks} ranks" if ranks > 1 else ""),
         "precision": trainer.precision + (" with GradScaler" if trainer.scaler.is_enabled() else ""),
         "training": f"{_amount(training)}, {mixing}, {counted(workers, 'loader worker')}",
         "converted": _conversions(training, audio),
-        "validation": _amount(validation),
-        "effective batch": (
-            f"{settings.batch_size * accumulation} ({settings.batch_size} x {accumulation} accumulated) "
-            f"chunks of {audio.chunk_size / audio.sample_rate:.1f} s"
-        ),
-        "schedule": f"{counted(settings.num_epochs, 'epoch')} of {counted(steps_per_epoch(config), 'step')}",
-        "optimizer": f"{settings.optimizer} at {settings.lr:g}, EMA {settings.ema_momentum or 'off'}",
+        "validation": _amount(validation) + excerpt,
+        "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s",
+        "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else 'slowing on a plateau'}",
+        "optimizer": f"{settings.optimizer} at {rates}" + (", sharded" if trainer.optimization.sharded else ""),
+        "EMA": settings.ema_momentum or "off",
         "loss": settings.loss,
         "run folder": config.run.results_path,
     }
     return "\n".join(f"{label:<17}{text}" for label, text in rows.items() if text)
+
+
+def data_notes(config: ConfigDict, training: SongIndex, validation: SongIndex) -> Iterator[str]:
+    yield from (f"Training songs: {note}" for note in training.notes)
+    yield from (f"Validation songs: {note}" for note in validation.notes)
+    if names := unsupported(config.augmentations):
+        yield f"These augmentations are not supported yet, and are left out: {', '.join(names)}."
 
 
 def _parameters(model: nn.Module) -> str:

@@ -1,5 +1,6 @@
 """One optimizer step, and everything that a step changes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,69 +9,115 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.data.batches import Batch
-from stemsmith.models.recompute import batch_norms
 from stemsmith.training.ema import Ema
 from stemsmith.training.losses import build_loss
-from stemsmith.training.optimizers import build_optimizer, build_scheduler
+from stemsmith.training.optimization import Optimization
+from stemsmith.training.replica import Replica
+from stemsmith.training.schedules import Schedule
 from stemsmith.utils.devices import autocast, training_precision
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.ranks import Ranks
 
 
 class Step(NamedTuple):
+    """The same on every rank, apart from `suspect`."""
+
     loss: float
     grad_norm: float
     """Before clipping."""
     updated: bool
+    fault: str | None = None
+    """What went wrong. A routine fp16 overflow skips the update, but is no fault."""
+    suspect: bool = False
+    """This rank's batch may be the cause."""
 
 
 class Trainer:
-    def __init__(self, model: nn.Module, config: ConfigDict, device: torch.device) -> None:
-        self.model, self.device = model.to(device), device
+    def __init__(self, model: nn.Module, config: ConfigDict, device: torch.device, ranks: Ranks) -> None:
+        self.model, self.config, self.device, self.ranks = model.to(device), config, device, ranks
         self.precision = training_precision(config, device)
-        self.grad_clip: float = config.training.grad_clip
         self.loss = build_loss(config)
-        self.optimizer = build_optimizer(model, config)
-        self.scheduler = build_scheduler(self.optimizer, config)
+        self.schedule = Schedule(config)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
+        # Copied before BatchNorm is made to talk to other ranks.
         self.ema = Ema(model, config.training.ema_momentum) if config.training.ema_momentum else None
-        self._batch_norms = batch_norms(model)
-
-    @property
-    def lr(self) -> float:
-        return self.optimizer.param_groups[0]["lr"]
+        self.replica = Replica(model, config, device, ranks)
+        self.optimization = Optimization(model, config, ranks)
 
     def step(self, batches: Sequence[Batch]) -> Step:
-        """Accumulate over equal batches, then update. A non-finite gradient leaves the model as it was."""
+        """Accumulate over equal batches, then update on all ranks or on none."""
         self.model.train()
         # The forward pass itself moves BatchNorm's statistics, and one NaN would stay in them for good.
-        statistics = [(it, it.clone()) for norm in self._batch_norms for it in norm.buffers()]
-        total = torch.zeros((), device=self.device)
-        for batch in batches:
-            mixture = batch.mixture.to(self.device, non_blocking=True)
-            target = batch.target.to(self.device, non_blocking=True)
-            with autocast(self.device, self.precision):
-                estimate = self.model(mixture)
-            loss = self.loss(estimate, target, mixture) / len(batches)
-            self.scaler.scale(loss).backward()
-            total += loss.detach()
-
-        self.scaler.unscale_(self.optimizer)
-        parameters = [parameter for parameter in self.model.parameters() if parameter.grad is not None]
-        norm = nn.utils.get_total_norm([it.grad for it in parameters if it.grad is not None])
-        updated = bool(norm.isfinite())
-        if updated:
-            if self.grad_clip:
-                nn.utils.clip_grads_with_norm_(parameters, self.grad_clip, norm)
-            self.scaler.step(self.optimizer)
+        statistics = [(it, it.clone()) for norm in self.replica.norms for it in norm.buffers()]
+        own_loss, error = self._try_to_accumulate(batches)
+        loss, failed = self.ranks.mean([own_loss, error is not None])
+        if failed:
+            step = Step(loss, math.nan, False, next(filter(None, self.ranks.gather(error))), error is not None)
+        else:
+            step = self._update(loss, own_loss)
+        if step.updated:
+            self.replica.average_statistics()
             if self.ema is not None:
                 self.ema.update_parameters(self.model)
         else:
             for buffer, before in statistics:
                 buffer.copy_(before)
+        self.model.zero_grad()
+        return step
+
+    def _try_to_accumulate(self, batches: Sequence[Batch]) -> tuple[float, str | None]:
+        try:
+            return self._accumulate(batches), None
+        except Exception as error:
+            if isinstance(error, UserError) or not self.config.run.safe_mode:
+                raise
+            return math.nan, f"{type(error).__name__}: {error}"
+
+    def _accumulate(self, batches: Sequence[Batch]) -> float:
+        total = torch.zeros((), device=self.device)
+        for batch in batches:
+            mixture = batch.mixture.to(self.device, non_blocking=True)
+            target = batch.target.to(self.device, non_blocking=True)
+            with self.replica.accumulating(is_last=batch is batches[-1]):
+                with autocast(self.device, self.precision):
+                    estimate = self.replica.forward(mixture)
+                loss = self.loss(estimate, target, mixture) / len(batches)
+                self.scaler.scale(loss).backward()
+            total += loss.detach()
+        return total.item()
+
+    def _update(self, loss: float, own_loss: float) -> Step:
+        optimizer, clip = self.optimization.optimizer, self.config.training.grad_clip
+        self.replica.exchange_gradients()
+        self.scaler.unscale_(optimizer)
+        norm = nn.utils.get_total_norm([it.grad for it in self.model.parameters() if it.grad is not None])
+        step = Step(loss, norm.item(), updated=False)
+        if not math.isfinite(loss):
+            step = step._replace(fault="the loss is NaN or infinite", suspect=not math.isfinite(own_loss))
+        elif math.isfinite(step.grad_norm):
+            if clip:
+                nn.utils.clip_grads_with_norm_(self.model.parameters(), clip, norm)
+            self.scaler.step(optimizer)
+            step = step._replace(updated=True)
+        elif self.scaler.get_scale() <= 1:  # above that, the scaler is still finding its level
+            step = step._replace(fault="the gradient is NaN or infinite", suspect=True)
         self.scaler.update()
-        self.optimizer.zero_grad()
-        return Step(total.item(), norm.item(), updated)
+        return step
+
+    @torch.no_grad()
+    def is_healthy(self) -> bool:
+        """Whether the weights still turn noise into numbers. The step that ruins them looks like any other."""
+        shape = 1, self.config.audio.num_channels, self.config.audio.chunk_size
+        noise = 0.1 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        with autocast(self.device, self.precision):
+            output = self.model.eval()(noise.to(self.device))
+        return not self.ranks.max([not output.float().square().mean().isfinite()])[0]
 
     def stateful_parts(self) -> dict[str, Any]:
         """Whatever has a `state_dict`, apart from the model."""
-        parts = {"optimizer": self.optimizer, "scheduler": self.scheduler, "scaler": self.scaler, "ema": self.ema}
-        return {name: part for name, part in parts.items() if part is not None}
+        parts: dict[str, Any] = {"optimizer": self.optimization, "scheduler": self.schedule}
+        if self.scaler.is_enabled():
+            parts["scaler"] = self.scaler
+        if self.ema is not None:
+            parts["ema"] = self.ema
+        return parts

@@ -1,6 +1,7 @@
 """The wandb dashboard. Its options stay out of the config, so that no shared file can start an upload."""
 
 import os
+import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,13 +9,9 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from stemsmith.utils.audio import Audio
+from stemsmith.training.monitor import Clips
 from stemsmith.utils.config import plain
-from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike, make_output_folder
-
-Clips = Mapping[str, tuple[Audio, int]]
-"""By name, audio with its sample rate."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,39 +28,65 @@ class WandbOptions:
 
 
 class WandbLog:
-    def __init__(self, options: WandbOptions, config: ConfigDict, run_folder: Path) -> None:
+    """Exists without options too, to carry the run's identity through a job that has wandb off."""
+
+    name = "wandb"
+
+    def __init__(self, options: WandbOptions | None, config: ConfigDict, run_folder: Path) -> None:
+        self.options, self.config, self.run_folder = options or WandbOptions(), config, run_folder
+        self.identity: dict[str, str] = {}
+
+    @property
+    def project(self) -> str:
+        return self.options.project or self.identity.get("project") or os.environ.get("WANDB_PROJECT", "stemsmith")
+
+    def open(self, step: int) -> None:
         # Crash reports would contact the network even from an offline run.
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.setdefault("WANDB_FINISH_TIMEOUT", "300")  # or a lost connection keeps a rented GPU busy for ever
         import wandb  # slow to import
 
-        if options.key:  # wandb stores and uploads the command line
-            sys.argv[:] = [word.replace(options.key, "<hidden>") for word in sys.argv]
-        folder = make_output_folder(options.dir or run_folder)
+        options, resuming = self.options, bool(self.identity)
+        sys.argv[:] = map(self._hide_key, sys.argv)  # wandb stores and uploads the command line
+        self.identity = {"id": self.identity.get("id", secrets.token_hex(4)), "project": self.project}
         try:
             self.run = wandb.init(
-                project=options.project or os.environ.get("WANDB_PROJECT", "stemsmith"),
+                id=self.identity["id"],
+                resume="allow" if resuming and not options.offline else None,  # offline, `wandb sync` joins by id
+                project=self.project,
                 group=options.group or None,
-                name=options.run_name or run_folder.resolve().name,
+                name=options.run_name or (None if resuming else self.run_folder.resolve().name),
                 tags=list(options.tags) or None,
-                dir=folder,
-                config=plain(config),
+                dir=make_output_folder(options.dir or self.run_folder),
+                config=plain(self.config),
+                allow_val_change=True,
                 mode="offline" if options.offline else None,
                 # Passed here, not to `wandb.login`, which would leave it in ~/.netrc on a rented machine.
                 settings=wandb.Settings(api_key=options.key, console="off", quiet=True),
             )
-        except (wandb.Error, ValueError) as error:
-            cause = str(error).replace(options.key, "<hidden>") if options.key else str(error)
-            raise UserError(f"wandb did not start: {cause}\nCheck the --wandb flags, or add --wandb_offline.") from None
+        except Exception as error:
+            raise RuntimeError(self._hide_key(str(error))) from None
+        self._first_new_step = self.run.step  # asked once: with wandb's service gone, asking blocks
 
-    def log(self, step: int, values: Mapping[str, float | None], clips: Clips) -> None:
+    def log(self, step: int, values: Mapping[str, float], clips: Clips) -> None:
         import wandb
 
+        if step < self._first_new_step:  # a killed job got this far, and wandb's history only grows
+            return
         audio = {
             f"audio/{name}": wandb.Audio(clip.T.clip(-1, 1), sample_rate=rate, caption=name)
             for name, (clip, rate) in clips.items()
         }
-        numbers = {name: value for name, value in values.items() if value is not None}
-        self.run.log({**numbers, **audio}, step=step, commit=True)
+        self.run.log({**values, **audio}, step=step, commit=True)
 
     def close(self, failed: bool) -> None:
         self.run.finish(exit_code=int(failed))
+
+    def state_dict(self) -> dict[str, str]:
+        return self.identity
+
+    def load_state_dict(self, saved: dict[str, str]) -> None:
+        self.identity = saved
+
+    def _hide_key(self, text: str) -> str:
+        return text.replace(self.options.key, "<hidden>") if self.options.key else text

@@ -48,17 +48,30 @@ run:
   dataset_type: 1
   device: cpu
   device_ids: null
+  each_metrics_in_name: false
+  load_all_losses: false
+  load_all_metrics: false
+  load_best_metric: false
+  load_epoch: false
+  load_optimizer: false
+  load_scheduler: false
   num_workers: 0
   pin_memory: false
   pre_valid: false
   prefetch_factor: null
   results_path: format_1
+  safe_mode: false
+  save_weights_every_epoch: false
   seed: 0
   start_check_point: null
+  tensorboard: false
   valid_path: [songs]
 training:
   batch_size: 2
+  decay_power: 2.0
+  early_stop: null
   ema_momentum: 0.9
+  final_lr_ratio: null
   grad_clip: 0.0
   gradient_accumulation_steps: 1
   instruments: [drums, bass, other, vocals]
@@ -66,16 +79,30 @@ training:
   log_every: 10
   loss: snr_loss
   lr: 0.003
+  lr_by_module: null
   mask_init: even
+  max_bad_steps: 10
+  max_minutes: null
+  max_steps: null
   model_type: bs_roformer
   normalize: false
   num_epochs: 1
+  num_hold_steps: 0
   num_steps: 2
+  num_warmup_steps: 0
   optimizer: adam
   other_fix: false
   patience: 10
   precision: auto
   reduce_factor: 0.5
-  scheduler: ReduceLROnPlateau
+  restart_cycle_epochs: 0.0
+  save_every_minutes: null
+  save_every_steps: null
+  scheduler: reducelronplateau
+  shard_optimizer: false
   target_instrument: vocals
   use_amp: true
+  valid_every_minutes: null
+  valid_every_steps: null
+  valid_max_seconds: null
+  valid_max_songs: null

@@ -1,0 +1,119 @@
+"""Continues one of MSST's training checkpoints, as its `--load_*` flags ask."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from stemsmith.models.weights import unwrap
+from stemsmith.training.monitor import Row
+from stemsmith.training.state import Progress, Validation, global_batch, steps_per_epoch
+from stemsmith.training.trainer import Trainer
+from stemsmith.utils.checkpoint import Checkpoint
+from stemsmith.utils.config import plain
+from stemsmith.utils.errors import UserError
+
+_KEYS = {
+    "load_optimizer": "optimizer_state_dict",
+    "load_scheduler": "scheduler_state_dict",
+    "load_epoch": "epoch",
+    "load_best_metric": "best_metric",
+    "load_all_metrics": "all_metrics",
+    "load_all_losses": "all_losses",
+}
+
+
+def continue_msst(checkpoint: Checkpoint | None, trainer: Trainer, progress: Progress) -> list[Row]:
+    """Returns the earlier epochs as rows for `metrics.jsonl`."""
+    config, plateau = trainer.config, trainer.schedule.plateau
+    asked = _asked(checkpoint, trainer)
+    if checkpoint and "load_optimizer" in asked:
+        _load_optimizer(checkpoint, trainer)
+    if "load_epoch" in asked:
+        progress.epochs_done = int(asked["load_epoch"]) + 1  # MSST counts from 0
+        progress.step = progress.epochs_done * steps_per_epoch(config)
+        progress.next_example = progress.step * global_batch(config, trainer.ranks.size)
+    if "best" in (scheduler := asked.get("load_scheduler", {})):
+        plateau.best, plateau.stale = float(scheduler["best"]), int(scheduler["num_bad_epochs"])
+    if "load_best_metric" in asked:
+        score = float(asked["load_best_metric"])
+        progress.history.append(
+            Validation(
+                epoch=progress.epoch,
+                step=progress.step,
+                weights="raw",
+                sdr=score,
+                scheduled=True,
+                file=None,
+                permanent=False,
+            )
+        )
+    losses, metrics = (plain(asked.get(flag, {})) for flag in ("load_all_losses", "load_all_metrics"))
+    rows = [_row(epoch, losses, metrics) for epoch in range(progress.epochs_done)]
+    return [
+        {"step": epoch * steps_per_epoch(config), "epoch": epoch, **row} for epoch, row in enumerate(rows, 1) if row
+    ]
+
+
+def _asked(checkpoint: Checkpoint | None, trainer: Trainer) -> dict[str, Any]:
+    """The checkpoint's entry for each flag that is set."""
+    run, asked = trainer.config.run, {}
+    for flag, key in _KEYS.items():
+        if not run[flag]:
+            continue
+        if checkpoint is None or checkpoint.config is not None:
+            raise UserError(
+                f"--{flag} needs one of MSST's checkpoints as --start_check_point. For our own, use --resume."
+            )
+        if checkpoint.extras.get(key) is None:
+            raise UserError(f"--{flag} cannot be honoured: {checkpoint.path} holds no {key}. Leave the flag out.")
+        follows_the_step = flag.startswith("load_all") or (flag == "load_scheduler" and trainer.schedule.decay)
+        if follows_the_step and not run.load_epoch:
+            raise UserError(f"--{flag} needs --load_epoch too, as it continues from that step.")
+        asked[flag] = checkpoint.extras[key]
+    return asked
+
+
+def _load_optimizer(checkpoint: Checkpoint, trainer: Trainer) -> None:
+    saved, ours = checkpoint.extras["optimizer_state_dict"], trainer.config.training.optimizer
+    theirs = str(checkpoint.extras.get("optimizer_name", ours)).lower()
+    if theirs != ours:
+        raise UserError(f"{checkpoint.path} holds the state of {theirs}, but training.optimizer is {ours}. Match them.")
+
+    # MSST numbers parameters in the order of its weights: a shared one once, frozen ones too, buffers never.
+    tensors = trainer.model.state_dict(keep_vars=True)
+    names = {parameter: name for name, parameter in trainer.model.named_parameters()}
+    order = list(dict.fromkeys(tensors[key] for key in unwrap(checkpoint.weights, tensors) if tensors[key] in names))
+    if ours == "muon":
+        order.sort(key=lambda parameter: parameter.ndim < 2)
+    numbers = [(number, group) for group in saved["param_groups"] for number in group["params"]]
+    misfit = UserError(f"The optimizer state in {checkpoint.path} does not fit this model. Leave out --load_optimizer.")
+    if len(numbers) != len(order):
+        raise misfit
+
+    state = {}
+    for (number, group), parameter in zip(numbers, order, strict=True):
+        if entry := saved["state"].get(number):
+            if any(key in entry and entry[key].numel() != parameter.numel() for key in ("exp_avg", "square_avg")):
+                raise misfit
+            counted_in_group = {"step": torch.tensor(float(group["step"]))} if "step" in group else {}
+            state[names[parameter]] = counted_in_group | {key: _own_copy(value) for key, value in entry.items()}
+    first = saved["param_groups"][0]
+    trainer.optimization.load_state_dict(
+        {"state": state, "running": {key: first[key] for key in trainer.optimization.running}}
+    )
+    trainer.schedule.plateau.scale = float(first["lr"]) / trainer.optimization.base_lrs[0]  # as far as it had fallen
+
+
+def _own_copy(value: Any) -> Any:
+    return value.clone() if isinstance(value, torch.Tensor) else value  # not a view of the mapped file
+
+
+def _row(epoch: int, losses: Mapping[str, Any], metrics: Mapping[str, Any]) -> Row:
+    row: Row = {}
+    if values := losses.get(f"epoch_{epoch}"):
+        row["train/loss"] = fmean(values)
+    if stems := {stem: fmean(it) for stem, it in metrics.get(f"epoch_{epoch}", {}).get("sdr", {}).items() if it}:
+        row |= {"valid/sdr": fmean(stems.values()), **{f"valid/sdr/{stem}": it for stem, it in stems.items()}}
+    return row

@@ -1,0 +1,59 @@
+"""How a job ended, and what to do next."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from stemsmith.training.run_folder import RunFolder
+from stemsmith.training.state import Progress, records
+from stemsmith.training.wandb_log import WandbLog
+from stemsmith.utils.log import log
+from stemsmith.utils.model_types import CUSTOM
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `train` leaves behind. The best is None until a validation has earned a checkpoint."""
+
+    folder: Path
+    last_checkpoint: Path
+    best_checkpoint: Path | None
+    best_sdr: float | None
+    step: int
+    stopped_by: str | None
+    """A signal's name or a config key, such as `SIGTERM` or `training.max_steps`. None after the last epoch."""
+
+
+def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, command: str) -> Run:
+    best, sdr = None, None
+    for record in records(progress.history):
+        if record["file"]:
+            best, sdr = folder.path / record["file"], record["sdr"]
+    if best:
+        log.info(f"The best mean SDR is {sdr:.2f} dB, in {best}")
+
+    # A limit that is counted over the whole run would stop the next job at once.
+    lift = f" --set {stopped_by}=null" if stopped_by in ("training.max_steps", "training.early_stop") else ""
+    if stopped_by:
+        log.info(f"Stopped by {stopped_by} at step {progress.step}, and saved. To continue:\n  {command}{lift}")
+    else:
+        more = f"--set training.num_epochs={2 * progress.epochs_done}"
+        log.info(f"Done after step {progress.step}. To train for longer:\n  {command} {more}")
+    return Run(folder.path, folder.last_checkpoint, best, sdr, progress.step, stopped_by)
+
+
+def continue_command(config: ConfigDict, model_type: str | None, wandb: WandbLog | None, by_torchrun: bool) -> str:
+    """The run folder holds the rest. A wandb key is never repeated."""
+    if by_torchrun:
+        return "on each machine, the same torchrun command with --resume"
+    program = [sys.argv[0]] if Path(sys.argv[0]).name == "train.py" else ["-m", "stemsmith", "train"]
+    words = [sys.executable, *program, "--resume", "--results_path", config.run.results_path]
+    if config.training.model_type == CUSTOM:
+        words += ["--model_type", str(model_type)]
+    if wandb:
+        words += ["--wandb_project", wandb.project, *(["--wandb_offline"] if wandb.options.offline else [])]
+        words += ["--wandb_dir", str(wandb.options.dir)] if wandb.options.dir else []
+    return shlex.join(words)

@@ -1,0 +1,112 @@
+"""Continues a run from its last checkpoint, saying what has changed since."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from stemsmith.data.songs import Song
+from stemsmith.models.weights import load_weights
+from stemsmith.training.schedules import Plateau
+from stemsmith.training.trainer import Trainer
+from stemsmith.utils.checkpoint import Checkpoint
+from stemsmith.utils.config import plain, resolve_config
+from stemsmith.utils.errors import UserError
+
+# The weights, or the optimizer's state, mean nothing under other values of these.
+_FIXED = (
+    *("model.*", "audio.sample_rate", "audio.num_channels"),
+    *("training.model_type", "training.instruments", "training.target_instrument", "training.optimizer"),
+)
+_FREE_ALL_THE_SAME = ("model.*dropout", "model.use_torch_checkpoint", "model.multi_stft_*")
+_ADD_STATE_WHEN_ON = ("optimizer.amsgrad", "optimizer.centered", "optimizer.momentum")
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What shapes a run, but is not in its config."""
+
+    global_batch: int
+    training_songs: str
+    validation: str
+
+    @classmethod
+    def of(
+        cls, config: ConfigDict, batch: int, training: Sequence[Song], validation: Sequence[Song]
+    ) -> "Circumstances":
+        inference, settings = config.inference, config.training
+        method = [inference.chunk_size or config.audio.chunk_size, inference.num_overlap, inference.normalize]
+        method += [settings.valid_max_seconds, settings.other_fix]
+        return cls(batch, _digest(training, []), _digest(validation, method))
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Compared, never restored."""
+
+
+def _digest(songs: Sequence[Song], more: list[Any]) -> str:
+    # Not the paths: a dataset is the same wherever it is mounted.
+    lengths = [[file.frames for file in song.stems.values()] for song in songs]
+    return hashlib.sha256(repr((lengths, more)).encode()).hexdigest()[:16]
+
+
+def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) -> list[str]:
+    """Load the model and every part. Returns what the user should know."""
+    changes = _changes(checkpoint, trainer.config)
+    if refused := [_describe(key, *values) for key, values in changes.items() if _is_fixed(key, *values)]:
+        raise UserError(
+            f"The run in {checkpoint.path.parent} cannot go on with a changed {'; '.join(refused)}. "
+            "Undo that, or start a new run in another --results_path."
+        )
+    saved = checkpoint.extras["training_state"]
+    load_weights(trainer.model, checkpoint)
+    for name, part in parts.items():
+        if name in saved:  # EMA or fp16 may have been turned on since
+            part.load_state_dict(saved[name])
+
+    notes = [f"Changed {_describe(key, *values)}" for key, values in changes.items()]
+    if "training.lr" in changes:
+        trainer.schedule.plateau = Plateau(best=trainer.schedule.plateau.best)  # the new rate, not a reduced one
+    before, now = Circumstances(**saved["circumstances"]), parts["circumstances"]
+    if before.global_batch != now.global_batch:
+        notes.append(f"The global batch changes from {before.global_batch} to {now.global_batch} examples a step.")
+    if before.training_songs != now.training_songs:
+        notes.append("The training songs have changed, so the examples differ from here on.")
+    if before.validation != now.validation:
+        parts["progress"].history = []
+        trainer.schedule.plateau = Plateau(scale=trainer.schedule.plateau.scale)
+        notes.append(
+            "The validation songs or method have changed, so the best score starts afresh. Earlier best checkpoints "
+            "are kept, but their scores cannot be compared with new ones."
+        )
+    return notes
+
+
+def _changes(checkpoint: Checkpoint, config: ConfigDict) -> dict[str, tuple[Any, Any]]:
+    # Resolved again, so that a key added by a later release is no change.
+    before, now = (dict(_leaves(plain(it))) for it in (resolve_config(checkpoint.config or {}), config))
+    return {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
+
+
+def _leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _is_fixed(key: str, before: Any, now: Any) -> bool:
+    def among(patterns: Sequence[str]) -> bool:
+        return any(fnmatchcase(key, pattern) for pattern in patterns)
+
+    return (among(_FIXED) and not among(_FREE_ALL_THE_SAME)) or (among(_ADD_STATE_WHEN_ON) and now and not before)
+
+
+def _describe(key: str, before: Any, now: Any) -> str:
+    return f"{key}: {before} -> {now}"

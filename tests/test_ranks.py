@@ -1,0 +1,141 @@
+"""Several real processes, over gloo on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+import stemsmith
+from tests import two_ranks
+from tests.faults import FAULTY, faulty_config
+from tests.helpers import every_type, logged, tiny_config
+from tests.runs import (
+    assert_same_run,
+    busy_config,
+    last_state,
+    rows_in,
+    started,
+    train_flags,
+    train_in_a_process,
+    wait_until,
+)
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+TWO = ("--device_ids", 0, 1)
+
+
+def children_of(pid):
+    return [int(it) for it in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def side_by_side(songs, tmp_path_factory):
+    """Runs from `tests.two_ranks`, which share one start of the processes."""
+    folder = tmp_path_factory.mktemp("ranks")
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    words = [*launcher, f"--master-port={free_port()}", "-m", "tests.two_ranks", songs, folder]
+    with started(*words, GLOO_SOCKET_IFNAME="lo") as process:
+        assert process.wait(300) == 0, process.output()
+    return folder
+
+
+@pytest.mark.xdist_group("side_by_side")
+class TestSideBySide:
+    @pytest.mark.parametrize("name", ["ddp", "sharded", "safe", "one_song", "muon_sharded"])
+    def test_two_ranks_at_batch_2_take_the_steps_of_one_at_batch_4(self, side_by_side, songs, tmp_path, name):
+        config, valid = two_ranks.equivalents(songs, batch_size=4)[name]
+        stemsmith.train(config, songs, valid, tmp_path)
+        assert_same_run(side_by_side / name, tmp_path, atol=1e-4)
+
+    @every_type
+    def test_each_type_trains(self, side_by_side, songs, model_type):
+        rows = logged(side_by_side / model_type)
+        assert rows[-1]["valid/sdr"] > rows[0]["valid/sdr"] + 0.5
+        # Rank 1 scored one of the songs, with its own BatchNorm statistics. Only rank 0's are saved.
+        again = stemsmith.validate(stemsmith.load(side_by_side / model_type / f"last_{model_type}.ckpt"), songs)
+        assert again["mean"]["sdr"] == pytest.approx(rows[-1]["valid/sdr"], abs=1e-6)
+
+    def test_a_sharded_run_resumes_exactly(self, side_by_side):
+        assert_same_run(side_by_side / "sharded_in_two_jobs", side_by_side / "sharded")
+
+    def test_a_sharded_checkpoint_resumes_in_one_process_from_the_same_example(self, side_by_side, songs, tmp_path):
+        config, _ = two_ranks.equivalents(songs, batch_size=4)["sharded"]
+        folder = shutil.copytree(side_by_side / "sharded_first_job", tmp_path / "run")
+        stemsmith.train(config, results_path=folder, resume=True)
+        assert_same_run(folder, side_by_side / "sharded", atol=1e-4)
+        assert "global batch" not in (folder / "train.log").read_text()
+
+    def test_gradients_are_exchanged_once_a_step(self, side_by_side):
+        assert (side_by_side / "exchanges").read_text() == "1"
+
+    @pytest.mark.parametrize("kind", two_ranks.FAULTS)
+    def test_a_fault_on_one_rank_is_skipped_on_both(self, side_by_side, kind):
+        folder = side_by_side / f"fault_{kind}"
+        assert [logged(folder)[-1][key] for key in ("step", "train/skipped_steps")] == [8, 1]
+        assert [it.name for it in (folder / "bad_batches").iterdir()] == ["step_3_rank_1.pt"]
+        assert_same_run(folder, side_by_side / "fault_nan", atol=1e-6)
+
+    def test_a_full_disk_stops_both_and_loses_no_checkpoint(self, side_by_side):
+        for rank in range(2):
+            assert "Cannot write" in (side_by_side / f"full_disk_{rank}").read_text()
+        assert_same_run(side_by_side / "full_disk", side_by_side / "never_full")
+
+    def test_ranks_with_different_configs_are_refused(self, side_by_side):
+        assert "differ in: training" in (side_by_side / "disagreement_0").read_text()
+
+
+def test_sigterm_on_two_ranks_resumes_exactly(songs, tmp_path):
+    config, folder = busy_config(num_epochs=6), tmp_path / "stopped"
+    train_in_a_process(*train_flags(config, songs, tmp_path / "calm", *TWO))
+    with started("train.py", *train_flags(config, songs, folder, *TWO, "--num_workers", 1)) as process:
+        wait_until(lambda: rows_in(folder), process)
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM, process.output()
+    assert last_state(folder)["training_state"]["progress"]["step"] < 24
+    train_in_a_process("--resume", "--results_path", folder)
+    assert_same_run(folder, tmp_path / "calm")
+
+
+def test_an_exception_on_one_rank_ends_the_job(songs, tmp_path):
+    flags = train_flags(faulty_config(), songs, tmp_path / "run", "--model_type", FAULTY, *TWO)
+    output = train_in_a_process(*flags, status=3, FAULT="backward:1:6")
+    assert "ZeroDivisionError" in output and "continue with --resume" in output
+    assert last_state(tmp_path / "run")["training_state"]["progress"]["step"] == 4
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
+def test_two_torchrun_agents_lose_a_rank_and_one_process_goes_on(songs, tmp_path, fate):
+    folder, port = tmp_path / "run", free_port()
+    flags = train_flags(tiny_config(training={"num_epochs": 10_000, "num_steps": 5}), songs, folder, "--resume")
+    with ExitStack() as stack:
+        launcher = ["-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+        first, second = (
+            stack.enter_context(started(*launcher, f"--node-rank={node}", "train.py", *flags, GLOO_SOCKET_IFNAME="lo"))
+            for node in range(2)
+        )
+        wait_until(lambda: rows_in(folder) > 2, first)
+        [victim] = children_of(second.pid)
+        os.kill(victim, fate)
+        try:
+            assert first.wait(60) != 0
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(victim, signal.SIGKILL)
+        assert "Another rank died, failed or stopped answering" in first.output()
+
+    before = last_state(folder)["training_state"]["progress"]
+    config = tiny_config(training={"num_epochs": before["epochs_done"] + 1, "num_steps": 5})
+    stemsmith.train(config, results_path=folder, resume=True)
+    assert last_state(folder)["training_state"]["progress"]["next_example"] == before["step"] * 4 + 5 * 2
+    assert "global batch changes from 4 to 2" in (folder / "train.log").read_text()
