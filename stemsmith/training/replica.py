@@ -1,6 +1,8 @@
 """This rank's copy of the model, and how it keeps in step with the others."""
 
+import inspect
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from ml_collections import ConfigDict
@@ -10,6 +12,10 @@ from torch.nn.parallel import DistributedDataParallel
 from stemsmith.models.recompute import batch_norms
 from stemsmith.utils.model_types import CUSTOM
 from stemsmith.utils.ranks import Ranks
+
+# Newer torch has renamed this option, and warns about the old name.
+_RENAMED = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+_NO_BUFFER_BROADCAST: dict[str, Any] = {"forward_sync_buffers" if _RENAMED else "broadcast_buffers": False}
 
 
 class Replica:
@@ -28,8 +34,8 @@ class Replica:
             self._ddp = DistributedDataParallel(
                 model,
                 device_ids=[device] if device.type == "cuda" else None,
-                broadcast_buffers=False,
                 find_unused_parameters=config.training.model_type == CUSTOM,
+                **_NO_BUFFER_BROADCAST,
             )
         self.forward: nn.Module = self._ddp or model
         self._trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
