@@ -1,5 +1,6 @@
 """NaN, exceptions, a lack of memory and failing logs, in one process."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -10,8 +11,8 @@ import stemsmith
 from stemsmith import UserError
 from stemsmith.training import judging, metrics_file
 from tests.faults import FAULTY, faulty_config
-from tests.helpers import RATE, flat, logged, noise, read, tiny_config
-from tests.runs import last_state
+from tests.helpers import RATE, ROOT, flat, logged, noise, read, tiny_config
+from tests.runs import last_state, train_flags
 
 
 @pytest.fixture
@@ -92,3 +93,11 @@ def test_a_row_that_does_not_fit_leaves_no_half_line(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert logged(tmp_path) == [{"step": 1}]
+
+
+def test_a_console_that_goes_away_does_not_end_the_run(songs, tmp_path):
+    command = [sys.executable, ROOT / "train.py", *train_flags(tiny_config(), songs, tmp_path / "run")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+        assert process.wait(120) == 0
+    assert "Done after step 2" in (tmp_path / "run/train.log").read_text()

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import torch
 
 import stemsmith
 from stemsmith.training.run_folder import RunFolder
@@ -58,6 +59,14 @@ def test_a_cap_ends_with_a_score_that_does_not_steer_the_run(train, key, value, 
 
 def test_max_steps_counts_over_the_run_and_max_minutes_over_the_job(train):
     assert [train(max_steps=2).step, train(max_steps=2).step, train(max_minutes=AT_ONCE).step] == [2, 2, 3]
+
+
+def test_the_time_since_validation_carries_over_between_jobs(train):
+    last = train(valid_every_minutes=60, max_steps=1).last_checkpoint
+    content = torch.load(last)
+    content["training_state"]["cadence"]["seconds_since_validation"] += 3600
+    torch.save(content, last)
+    assert validated(train(valid_every_minutes=60)) == [1, 2, 8]
 
 
 def test_early_stop(train, capsys):

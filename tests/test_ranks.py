@@ -9,8 +9,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+import torch
 
 import stemsmith
+from stemsmith.utils.transfer import receive_value, send_value
 from tests import two_ranks
 from tests.faults import FAULTY, faulty_config
 from tests.helpers import every_type, logged, tiny_config
@@ -66,8 +68,9 @@ class TestSideBySide:
         again = stemsmith.validate(stemsmith.load(side_by_side / model_type / f"last_{model_type}.ckpt"), songs)
         assert again["mean"]["sdr"] == pytest.approx(rows[-1]["valid/sdr"], abs=1e-6)
 
-    def test_a_sharded_run_resumes_exactly(self, side_by_side):
-        assert_same_run(side_by_side / "sharded_in_two_jobs", side_by_side / "sharded")
+    @pytest.mark.parametrize("name", ["sharded", "8bit"])
+    def test_a_sharded_run_resumes_exactly(self, side_by_side, name):
+        assert_same_run(side_by_side / f"{name}_in_two_jobs", side_by_side / name)
 
     def test_a_sharded_checkpoint_resumes_in_one_process_from_the_same_example(self, side_by_side, songs, tmp_path):
         config, _ = two_ranks.equivalents(songs, batch_size=4)["sharded"]
@@ -105,6 +108,25 @@ def test_sigterm_on_two_ranks_resumes_exactly(songs, tmp_path):
     assert last_state(folder)["training_state"]["progress"]["step"] < 24
     train_in_a_process("--resume", "--results_path", folder)
     assert_same_run(folder, tmp_path / "calm")
+
+
+def test_a_signal_while_ranks_start_is_no_dead_rank(songs, tmp_path):
+    with started("train.py", *train_flags(tiny_config(), songs, tmp_path / "run", *TWO)) as process:
+        status = Path(f"/proc/{process.pid}/status")
+
+        def catches_sigusr1():
+            return int(status.read_text().partition("SigCgt:")[2].split()[0], 16) >> (signal.SIGUSR1 - 1) & 1
+
+        wait_until(catches_sigusr1, process)
+        process.send_signal(signal.SIGUSR1)
+        assert process.wait(60) == 128 + signal.SIGUSR1, process.output()
+
+
+def test_tensors_of_any_kind_travel_between_ranks():
+    value = {"a": [torch.ones(()), torch.zeros(0, 3)], "b": torch.randn(3, 4).bfloat16().T, "c": torch.tensor([True])}
+    wire = []
+    send_value(value, wire.append)
+    torch.testing.assert_close(receive_value(lambda tensor: tensor.copy_(wire.pop(0))), value, atol=0, rtol=0)
 
 
 def test_an_exception_on_one_rank_ends_the_job(songs, tmp_path):

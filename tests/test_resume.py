@@ -80,6 +80,7 @@ def test_sigterm_to_every_process_saves_and_prints_a_command_that_continues(song
     ("fault", "stop", "step"),
     [
         ("SIGINT:0:3", "SIGINT", 3),
+        ("SIGHUP:0:1", "SIGHUP", 1),
         ("SIGUSR1:0:4", "SIGUSR1", 4),
         ("late SIGTERM:0:4", "SIGTERM", 4),
         ("SIGTERM:0:8", "SIGTERM", 8),
@@ -90,6 +91,9 @@ def test_a_signal_finishes_the_step_and_leaves_validation_for_later(songs, tmp_p
         config = faulty_config(log_every=2)
         return stemsmith.train(config, songs, songs, tmp_path / name, model_type=FAULTY, resume=True)
 
+    if signal.getsignal(signal.Signals[stop]) == signal.SIG_IGN and stop == "SIGHUP":
+        pytest.skip("running under nohup")
+    handler = signal.getsignal(signal.SIGINT)
     calm = train("calm")
     monkeypatch.setenv("FAULT", fault)
     stopped = train("stopped")
@@ -98,7 +102,7 @@ def test_a_signal_finishes_the_step_and_leaves_validation_for_later(songs, tmp_p
     monkeypatch.delenv("FAULT")
     assert train("stopped").stopped_by is None
     assert_same_run(stopped.folder, calm.folder)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize(
@@ -130,6 +134,7 @@ def test_changes_are_reported_and_take_effect(cli, copy_of_run):
     more = ["training.lr_by_module.layers.0=0", "model.ff_dropout=0.1", "training.ema_momentum=0"]
     outcome = resume(cli, copy_of_run, *changes, *more)
     assert "Changed training.lr: 0.003 -> 0.0005" in outcome.err and "global batch changes from 2 to 3" in outcome.err
+    assert "epoch changes from 6 to 2 steps" in outcome.err
 
     after = last_state(copy_of_run)
     assert [logged(copy_of_run)[-1][key] for key in ("step", "epoch", "train/lr")] == [14, 3, 5e-4]
@@ -167,7 +172,8 @@ def test_moved_songs_are_the_same_but_other_validation_starts_the_best_afresh(cl
     assert "afresh" not in cli(*again, "training.num_epochs=2", "--valid_path", moved).err
     assert "afresh" in cli(*again, "training.keep_best=1", "--valid_path", moved / "song0").err
     assert len(last_state(copy_of_run)["training_state"]["progress"]["history"]) == 1
-    assert earlier < set(copy_of_run.glob("model_*"))
+    assert {it.name for it in earlier} == {it.name for it in (copy_of_run / "superseded").iterdir()}
+    assert ["_ep_3_" in it.name for it in copy_of_run.glob("model_*")] == [True]
 
 
 def test_rows_after_the_checkpoint_and_a_torn_line_are_dropped(cli, copy_of_run):
@@ -241,6 +247,10 @@ class TestContinuingMsst:
         expected = {name: optimizer.state[it]["exp_avg"] for name, it in model.named_parameters() if it.requires_grad}
         torch.testing.assert_close({name: state["exp_avg"] for name, state in ours.items()}, expected)
         assert logged(run.folder)[-1]["train/lr"] == pytest.approx(1e-4)
+
+        config.training.lr = 1e-5
+        run = stemsmith.train(config, songs, songs, tmp_path / "slower", start_check_point=start, load_optimizer=True)
+        assert logged(run.folder)[-1]["train/lr"] == 1e-5
 
     def test_mistakes(self, start, run, songs, tmp_path):
         config = plain(stemsmith.load_config(start.with_suffix(".yaml")))

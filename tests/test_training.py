@@ -59,6 +59,7 @@ def test_the_run_folder(run):
         "scheduler",
         "ema",
         "progress",
+        "cadence",
         "monitor",
         "wandb",
         "circumstances",

@@ -69,6 +69,9 @@ def main(songs, out, rank):
         shutil.copytree(out / "sharded_in_two_jobs", out / "sharded_first_job")
     train(sharded, "sharded_in_two_jobs")
 
+    for name, epochs in ("8bit", 2), ("8bit_in_two_jobs", 1), ("8bit_in_two_jobs", 2):
+        train(stemsmith.load_config(sharded, {"training.optimizer": "adamw8bit", "training.num_epochs": epochs}), name)
+
     for name in MODEL_TYPES:
         settings = {"num_steps": 16, "batch_size": 1, "lr": 1e-2, "ema_momentum": 0.9}
         config = tiny_config(name, model={"use_torch_checkpoint": "conformer" in name}, training=settings)

@@ -21,7 +21,7 @@ class RankLost(UserError):
     def __str__(self) -> str:
         return (
             "Another rank died, failed or stopped answering; its own output may say why. "
-            "The last checkpoint is intact: continue with --resume."
+            "Any checkpoint saved so far is intact: continue with --resume."
         )
 
 

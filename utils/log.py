@@ -1,10 +1,12 @@
 """One logger, shown above any progress bar and optionally kept in a file."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -24,6 +26,33 @@ class _Console(logging.Handler):
         encoding = getattr(stream, "encoding", None) or "utf-8"
         tqdm.write(self.format(record).encode(encoding, "backslashreplace").decode(encoding), file=stream)
         stream.flush()
+
+
+class _Expendable:
+    """A console that may go away, with its pipe or its ssh connection, and must not take a run with it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._or_discard():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._or_discard():
+            self._stream.flush()
+
+    @contextmanager
+    def _or_discard(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())  # Python flushes once more at exit
 
 
 class _File(logging.FileHandler):
@@ -56,7 +85,8 @@ def log_to_console() -> Iterator[None]:
     if any(isinstance(handler, _Console) for handler in log.handlers):
         yield
     else:
-        with _attached(_Console()):
+        out, err = _Expendable(sys.stdout), _Expendable(sys.stderr)
+        with redirect_stdout(out), redirect_stderr(err), _attached(_Console()):
             yield
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.heartbeat import Heartbeat, RankLost
+from stemsmith.utils.transfer import receive_value, send_value
 
 T = TypeVar("T")
 
@@ -64,10 +66,20 @@ class Ranks:
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Run `work` on the main rank alone. All get its result, or its error."""
-        result: list[Any] = [self.together(lambda: work() if self.is_main else None)]
+        result: Any = self.together(lambda: work() if self.is_main else None)
+        broadcast = partial(dist.broadcast, src=0, group=self.group)
+        if not self.is_main:
+            return receive_value(broadcast)
         if self.size > 1:
-            dist.broadcast_object_list(result, src=0, group=self.group)
-        return result[0]
+            send_value(result, broadcast)
+        return result
+
+    def collect_on_main(self, value: T) -> list[T]:
+        """Like `gather`, for large values. Other ranks get an empty list."""
+        if not self.is_main:
+            send_value(value, partial(dist.send, dst=0, group=self.group))
+            return []
+        return [value, *(receive_value(partial(dist.recv, src=it, group=self.group)) for it in range(1, self.size))]
 
     def _reduce(self, numbers: Sequence[float], operation: str) -> list[float]:
         tensor = torch.tensor(numbers, dtype=torch.float64)

@@ -6,13 +6,25 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+from stemsmith.utils.errors import UserError
+
+
+class StoppedEarly(UserError):
+    def __init__(self, number: int) -> None:
+        super().__init__(f"Stopped by {signal.Signals(number).name} with no chance to save. Continue with --resume.")
+        self.status = 128 + number
+
+
+def _stop_signals() -> list[int]:
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+    hangup = getattr(signal, "SIGHUP", None)
+    return [*numbers, hangup] if hangup and signal.getsignal(hangup) != signal.SIG_IGN else numbers  # as under nohup
 
 
 @contextmanager
 def on_stop_signal(handler: Callable[[int], None]) -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    numbers = STOP_SIGNALS if in_main_thread else []
+    numbers = _stop_signals() if in_main_thread else []
     earlier = {it: signal.signal(it, lambda number, _: handler(number)) for it in numbers}
     try:
         yield
@@ -23,7 +35,7 @@ def on_stop_signal(handler: Callable[[int], None]) -> Iterator[None]:
 
 def ignore_stop_signals(_worker: int) -> None:
     """For loader workers. Terminals and schedulers signal every process, and the last step still needs data."""
-    for number in STOP_SIGNALS:
+    for number in _stop_signals():
         signal.signal(number, signal.SIG_IGN)
 
 

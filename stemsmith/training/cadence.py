@@ -50,3 +50,10 @@ class Cadence:
 
     def signal(self) -> int:
         return int(self.ranks.max([self.stop.signal])[0])
+
+    def state_dict(self) -> dict[str, float]:
+        # Or jobs that are shorter than `valid_every_minutes` would never validate.
+        return {"seconds_since_validation": time.monotonic() - self.validated_at}
+
+    def load_state_dict(self, saved: dict[str, float]) -> None:
+        self.validated_at = time.monotonic() - saved["seconds_since_validation"]

@@ -87,7 +87,8 @@ class _Job:
         dashboards: list[Dashboard] = [self.wandb] if wandb else []
         dashboards += [TensorBoardLog(self.folder.path)] if run.tensorboard else []
         self.monitor = Monitor(self.trainer, self.folder.metrics_file, dashboards)
-        own_parts = {"progress": self.progress, "monitor": self.monitor, "wandb": self.wandb}
+        self.cadence = Cadence(config, ranks, StopRequest())
+        own_parts = {"progress": self.progress, "cadence": self.cadence, "monitor": self.monitor, "wandb": self.wandb}
         self.parts: dict[str, Any] = self.trainer.stateful_parts() | own_parts | {"circumstances": circumstances}
 
     def begin(self, resume: bool, held: ExitStack) -> None:
@@ -102,7 +103,7 @@ class _Job:
             weights = f"resumed at step {progress.step} from {last.path}"
         else:
             start = self.config.run.start_check_point
-            checkpoint = ranks.on_main(lambda: read_checkpoint(start) if start else None)
+            checkpoint = ranks.together(lambda: read_checkpoint(start) if start else None)
             notes = []
             if checkpoint:
                 load_weights(self.trainer.model, checkpoint)
@@ -126,7 +127,7 @@ class _Job:
         ranks.on_main(open_folder)
 
     def run(self) -> str | None:
-        config, ranks, progress, stop = self.config, self.ranks, self.progress, StopRequest()
+        config, ranks, progress, stop = self.config, self.ranks, self.progress, self.cadence.stop
         size = config.training.batch_size
         batches = stream_batches(
             self.examples,
@@ -138,8 +139,7 @@ class _Job:
             pin_memory=config.run.pin_memory and self.trainer.device.type == "cuda",
         )
         judge = Judge(config, self.trainer, self.validation_songs.songs, self.examples, stop)
-        cadence = Cadence(config, ranks, stop)
-        loop = Loop(config, ranks, self.trainer, judge, self.folder, self.monitor, cadence, progress, self.parts)
+        loop = Loop(config, ranks, self.trainer, judge, self.folder, self.monitor, self.cadence, progress, self.parts)
         with on_stop_signal(stop), self.monitor.watching(progress.step, progress.total_steps(config)), closing(batches):
             return loop.run(batches)
 

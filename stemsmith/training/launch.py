@@ -17,7 +17,7 @@ import torch
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.heartbeat import RankLost
 from stemsmith.utils.log import log_to_console
-from stemsmith.utils.signals import on_stop_signal
+from stemsmith.utils.signals import StoppedEarly, on_stop_signal
 
 T = TypeVar("T")
 
@@ -37,8 +37,14 @@ def launch(job: Callable[[str], T], processes: int) -> T:
         ]
         for child in children:
             child.start()
+        signals: list[int] = []
+
+        def forward(number: int) -> None:
+            signals.append(number)
+            _signal_all(number, children)
+
         try:
-            with on_stop_signal(lambda number: _forward(number, children)):
+            with on_stop_signal(forward):
                 _await(children)
         finally:
             for child in children:
@@ -47,12 +53,14 @@ def launch(job: Callable[[str], T], processes: int) -> T:
 
     outcomes: list[Any] = [receiver.recv() if receiver.poll() else RankLost() for receiver, _ in pipes]
     errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if errors and signals and all(isinstance(error, RankLost) for error in errors):
+        raise StoppedEarly(signals[0])  # ranks that are still starting up die of it
     if errors:
         raise min(errors, key=lambda error: isinstance(error, RankLost))
     return outcomes[0]
 
 
-def _forward(number: int, children: list[Any]) -> None:
+def _signal_all(number: int, children: list[Any]) -> None:
     if sys.platform != "win32":  # there the console tells every process, and os.kill would end it at once
         for child in children:
             if child.is_alive():

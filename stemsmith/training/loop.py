@@ -123,7 +123,8 @@ class Loop:
             self._keep(verdict)
             if progress.validation_due and progress.step:
                 self.trainer.schedule.observe(verdict.sdr)
-        progress.validation_due, self.cadence.validated_at = False, time.monotonic()
+        if progress.validation_due:
+            progress.validation_due, self.cadence.validated_at = False, time.monotonic()
         return verdict
 
     def _keep(self, verdict: Verdict) -> None:
@@ -158,5 +159,5 @@ class Loop:
 
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self.parts.items()}
-        self.ranks.on_main(lambda: self.folder.save_last(self.trainer.model, state, self.progress.history))
+        self.ranks.on_main(lambda: self.folder.save_last(self.trainer.model, state, self.progress))
         self.cadence.saved_at = time.monotonic()

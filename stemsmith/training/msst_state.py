@@ -103,7 +103,8 @@ def _load_optimizer(checkpoint: Checkpoint, trainer: Trainer) -> None:
     trainer.optimization.load_state_dict(
         {"state": state, "running": {key: first[key] for key in trainer.optimization.running}}
     )
-    trainer.schedule.plateau.scale = float(first["lr"]) / trainer.optimization.base_lrs[0]  # as far as it had fallen
+    # As far as the plateau had lowered the rate, but never above what the config asks for.
+    trainer.schedule.plateau.scale = min(1.0, float(first["lr"]) / (trainer.optimization.base_lrs[0] or 1))
 
 
 def _own_copy(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from ml_collections import ConfigDict
 from torch import nn
 
@@ -14,10 +13,14 @@ class Optimization:
     def __init__(self, model: nn.Module, config: ConfigDict, ranks: Ranks) -> None:
         self.sharded = config.training.shard_optimizer and ranks.size > 1
         self.optimizer: Any = build_optimizer(model, config, self.sharded)
-        self._ranks, self.running = ranks, OPTIMIZERS[config.training.optimizer].running
+        self.running = OPTIMIZERS[config.training.optimizer].running
         self.base_lrs: list[float] = [group["lr"] for group in self.optimizer.param_groups]
+        self._ranks = ranks
+        # State goes through the shard's own optimizer. ZeRO's consolidation holds the GIL for minutes on a
+        # full-size model, and its loading bypasses that of bitsandbytes.
+        self._own = getattr(self.optimizer, "optim", self.optimizer)
         names = {parameter: name for name, parameter in model.named_parameters()}
-        self._names = [names[parameter] for group in self.optimizer.param_groups for parameter in group["params"]]
+        self._names = [names[parameter] for group in self._own.param_groups for parameter in group["params"]]
 
     @property
     def lr(self) -> float:
@@ -30,15 +33,11 @@ class Optimization:
 
     def state_dict(self) -> dict[str, Any]:
         """Every rank must call this. Only the main rank's result is whole."""
-        if self.sharded:
-            self.optimizer.consolidate_state_dict()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()  # the shards are copied to the CPU without waiting
-            if not self._ranks.is_main:
-                return {}
-        numbered = self.optimizer.state_dict()
+        numbered = self._own.state_dict()
+        own = {self._names[index]: state for index, state in numbered["state"].items()}
+        shards = self._ranks.collect_on_main(own) if self.sharded else [own]
         return {
-            "state": {self._names[index]: state for index, state in numbered["state"].items()},
+            "state": {name: state for shard in shards for name, state in shard.items()},
             "running": {key: numbered["param_groups"][0][key] for key in self.running},
         }
 
@@ -47,9 +46,7 @@ class Optimization:
         numbers = iter(range(len(self._names)))
         groups = [
             {**group, **saved["running"], "params": [next(numbers) for _ in group["params"]]}
-            for group in self.optimizer.param_groups
+            for group in self._own.param_groups
         ]
         state = {index: saved["state"][name] for index, name in enumerate(self._names) if name in saved["state"]}
-        self.optimizer.load_state_dict({"state": state, "param_groups": groups})
-        if self.sharded:
-            self.optimizer.state.clear()  # a second copy of this rank's shard, which nothing reads
+        self._own.load_state_dict({"state": state, "param_groups": groups})

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from stemsmith.data.songs import Song
 from stemsmith.models.weights import load_weights
 from stemsmith.training.schedules import Plateau
+from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain, resolve_config
@@ -22,6 +23,7 @@ _FIXED = (
     *("training.model_type", "training.instruments", "training.target_instrument", "training.optimizer"),
 )
 _FREE_ALL_THE_SAME = ("model.*dropout", "model.use_torch_checkpoint", "model.multi_stft_*")
+_ONLY_AT_THE_START = ("run.pre_valid", "run.start_check_point", "run.load_*", "training.mask_init")
 _ADD_STATE_WHEN_ON = ("optimizer.amsgrad", "optimizer.centered", "optimizer.momentum")
 
 
@@ -57,7 +59,9 @@ def _digest(songs: Sequence[Song], more: list[Any]) -> str:
 
 def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) -> list[str]:
     """Load the model and every part. Returns what the user should know."""
-    changes = _changes(checkpoint, trainer.config)
+    # Resolved again, so that a key added by a later release is no change.
+    earlier, config = resolve_config(checkpoint.config or {}), trainer.config
+    changes = _changes(earlier, config)
     if refused := [_describe(key, *values) for key, values in changes.items() if _is_fixed(key, *values)]:
         raise UserError(
             f"The run in {checkpoint.path.parent} cannot go on with a changed {'; '.join(refused)}. "
@@ -75,21 +79,25 @@ def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) 
     before, now = Circumstances(**saved["circumstances"]), parts["circumstances"]
     if before.global_batch != now.global_batch:
         notes.append(f"The global batch changes from {before.global_batch} to {now.global_batch} examples a step.")
+    if (length := steps_per_epoch(earlier)) != steps_per_epoch(config):
+        notes.append(
+            f"An epoch changes from {length} to {steps_per_epoch(config)} steps, and the schedule with it. To keep "
+            f"it, set training.num_steps={length * config.training.gradient_accumulation_steps}."
+        )
     if before.training_songs != now.training_songs:
         notes.append("The training songs have changed, so the examples differ from here on.")
     if before.validation != now.validation:
-        parts["progress"].history = []
+        parts["progress"].forget_scores()
         trainer.schedule.plateau = Plateau(scale=trainer.schedule.plateau.scale)
         notes.append(
             "The validation songs or method have changed, so the best score starts afresh. Earlier best checkpoints "
-            "are kept, but their scores cannot be compared with new ones."
+            "move to the subfolder superseded, as their scores cannot be compared with new ones."
         )
     return notes
 
 
-def _changes(checkpoint: Checkpoint, config: ConfigDict) -> dict[str, tuple[Any, Any]]:
-    # Resolved again, so that a key added by a later release is no change.
-    before, now = (dict(_leaves(plain(it))) for it in (resolve_config(checkpoint.config or {}), config))
+def _changes(earlier: ConfigDict, config: ConfigDict) -> dict[str, tuple[Any, Any]]:
+    before, now = (dict(_leaves(plain(it))) for it in (earlier, config))
     return {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
 
 
@@ -101,12 +109,15 @@ def _leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
-def _is_fixed(key: str, before: Any, now: Any) -> bool:
-    def among(patterns: Sequence[str]) -> bool:
-        return any(fnmatchcase(key, pattern) for pattern in patterns)
+def _among(key: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in patterns)
 
-    return (among(_FIXED) and not among(_FREE_ALL_THE_SAME)) or (among(_ADD_STATE_WHEN_ON) and now and not before)
+
+def _is_fixed(key: str, before: Any, now: Any) -> bool:
+    if _among(key, _ADD_STATE_WHEN_ON):
+        return bool(now and not before)
+    return _among(key, _FIXED) and not _among(key, _FREE_ALL_THE_SAME)
 
 
 def _describe(key: str, before: Any, now: Any) -> str:
-    return f"{key}: {before} -> {now}"
+    return f"{key}: {before} -> {now}" + (", which only a new run uses" if _among(key, _ONLY_AT_THE_START) else "")

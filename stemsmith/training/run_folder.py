@@ -13,7 +13,7 @@ from torch import nn
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.scores import Scores
 from stemsmith.training.judging import Verdict
-from stemsmith.training.state import Validation, records
+from stemsmith.training.state import Progress, Validation, records
 from stemsmith.utils.checkpoint import (
     Checkpoint,
     best_name,
@@ -86,13 +86,18 @@ class RunFolder:
         write_checkpoint(path, self.config, verdict.model.state_dict(), validation=earned)
         return path
 
-    def save_last(self, model: nn.Module, state: Mapping[str, Any], history: Sequence[Validation]) -> None:
-        """Then prune: only files that this history names, and only once no checkpoint on disk counts on them."""
+    def save_last(self, model: nn.Module, state: Mapping[str, Any], progress: Progress) -> None:
+        """Then prune: only files that this run names, and only once no checkpoint on disk counts on them."""
         write_checkpoint(self.last_checkpoint, self.config, model.state_dict(), training_state=state)
+        history = progress.history
         kept = [*records(history)[-self.config.training.keep_best :], *(it for it in history if it["permanent"])]
-        for name in {it["file"] for it in history} - {it["file"] for it in kept}:
-            if name:
-                (self.path / Path(name).name).unlink(missing_ok=True)
+        for file in self.path.glob("model_*.ckpt"):
+            if any(file.name == it["file"] for it in kept):
+                continue
+            if file.name in progress.superseded:  # or the folder's best would be chosen among unlike scores
+                file.replace(make_output_folder(self.path / "superseded") / file.name)
+            elif any(file.name == it["file"] for it in history):
+                file.unlink()
 
     def save_bad_batch(self, step: int, rank: int, group: Sequence[Batch], fault: str) -> Path | None:
         if len(list(self.bad_batches.glob("*.pt"))) >= MAX_BAD_BATCHES:

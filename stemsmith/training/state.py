@@ -60,6 +60,8 @@ class Progress:
     bad_streak: int = 0
     validation_due: bool = False
     history: list[Validation] = field(default_factory=list)
+    superseded: list[str] = field(default_factory=list)
+    """Checkpoints whose scores came from other validation songs."""
 
     @property
     def epoch(self) -> int:
@@ -72,6 +74,10 @@ class Progress:
         self.step_in_epoch += 1
         if self.step_in_epoch >= epoch_steps:
             self.epochs_done, self.step_in_epoch = self.epochs_done + 1, 0
+
+    def forget_scores(self) -> None:
+        self.superseded += [name for validation in self.history if (name := validation["file"])]
+        self.history = []
 
     def total_steps(self, config: ConfigDict) -> int:
         epochs_left = config.training.num_epochs - self.epochs_done

@@ -24,6 +24,8 @@ def summarise_run(trainer: Trainer, weights: str, training: SongIndex, validatio
     factors += f" x {ranks} ranks" if ranks > 1 else ""
     epochs = f"{counted(settings.num_epochs, 'epoch')} of {counted(steps_per_epoch(config), 'step')}"
     rates = " and ".join(f"{lr:g}" for lr in dict.fromkeys(trainer.optimization.base_lrs))
+    scale = trainer.schedule.plateau.scale
+    plateau = "slowing on a plateau" + (f" (now at {scale:.3g} of the rate below)" if scale != 1 else "")
     chunk_seconds = audio.chunk_size / audio.sample_rate
     rows = {
         "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
@@ -35,7 +37,7 @@ def summarise_run(trainer: Trainer, weights: str, training: SongIndex, validatio
         "converted": _conversions(training, audio),
         "validation": _amount(validation) + excerpt,
         "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s",
-        "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else 'slowing on a plateau'}",
+        "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else plateau}",
         "optimizer": f"{settings.optimizer} at {rates}" + (", sharded" if trainer.optimization.sharded else ""),
         "EMA": settings.ema_momentum or "off",
         "loss": settings.loss,
