@@ -170,7 +170,8 @@ def test_moved_songs_are_the_same_but_other_validation_starts_the_best_afresh(cl
     moved, earlier = shutil.copytree(songs, tmp_path / "moved"), set(copy_of_run.glob("model_*"))
     again = ["train", "--resume", "--results_path", copy_of_run, "--set", "training.num_epochs=3"]
     assert "afresh" not in cli(*again, "training.num_epochs=2", "--valid_path", moved).err
-    assert "afresh" in cli(*again, "training.keep_best=1", "--valid_path", moved / "song0").err
+    (moved / "song0").rename(moved / "another of the same length")
+    assert "afresh" in cli(*again, "training.keep_best=1", "--valid_path", moved).err
     assert len(last_state(copy_of_run)["training_state"]["progress"]["history"]) == 1
     assert {it.name for it in earlier} == {it.name for it in (copy_of_run / "superseded").iterdir()}
     assert ["_ep_3_" in it.name for it in copy_of_run.glob("model_*")] == [True]
@@ -195,7 +196,8 @@ def test_resume_never_starts_over_on_top_of_best_checkpoints(cli, copy_of_run):
 
 def test_a_stored_run_of_format_1_resumes(cli, songs, tmp_path):
     folder = shutil.copytree(ROOT / "tests/stored/format_1", tmp_path / "run")
-    paths = ["--data_path", songs / "song0", "--valid_path", songs / "song0", "--results_path", folder]
+    song = shutil.copytree(songs / "song0", tmp_path / "songs/a").parent
+    paths = ["--data_path", song, "--valid_path", song, "--results_path", folder]
     outcome = cli("train", "--resume", *paths, "--set", "training.num_epochs=2")
     assert outcome.status == 0 and "afresh" not in outcome.err
     state = last_state(folder)["training_state"]

@@ -3,7 +3,7 @@
 import logging
 import os
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from ml_collections import ConfigDict
@@ -29,7 +29,7 @@ from stemsmith.training.summary import data_notes, summarise_run
 from stemsmith.training.tensorboard_log import TensorBoardLog
 from stemsmith.training.trainer import Trainer
 from stemsmith.training.wandb_log import WandbLog, WandbOptions
-from stemsmith.utils.checkpoint import read_checkpoint
+from stemsmith.utils.checkpoint import Checkpoint, read_checkpoint
 from stemsmith.utils.config import plain
 from stemsmith.utils.devices import is_out_of_memory, pick_device
 from stemsmith.utils.errors import UserError
@@ -64,6 +64,14 @@ def run_job(
         ) from error
 
 
+class _Beginning(NamedTuple):
+    weights: str
+    """Where they came from, for the summary."""
+    notes: list[str]
+    earlier_rows: list[Row] | None
+    """What `metrics.jsonl` starts with. None keeps what it holds."""
+
+
 class _Job:
     def __init__(
         self, config: ConfigDict, device: torch.device, ranks: Ranks, model_type: str | None, wandb: WandbOptions | None
@@ -80,9 +88,8 @@ class _Job:
         _require_agreement(config, circumstances, ranks)
 
         seed_everything(run.seed)
-        self.trainer = Trainer(
-            ranks.together(lambda: build_model(config, model_type=model_type)), config, device, ranks
-        )
+        model = ranks.together(lambda: build_model(config, model_type=model_type))
+        self.trainer = Trainer(model, config, device, ranks)
         self.wandb = WandbLog(wandb, config, self.folder.path)
         dashboards: list[Dashboard] = [self.wandb] if wandb else []
         dashboards += [TensorBoardLog(self.folder.path)] if run.tensorboard else []
@@ -93,38 +100,40 @@ class _Job:
 
     def begin(self, resume: bool, held: ExitStack) -> None:
         """Only the main rank touches the run folder, so machines need not share one."""
-        ranks, folder, progress = self.ranks, self.folder, self.progress
-        ranks.on_main(lambda: held.enter_context(folder.claimed()))
-        earlier_rows: list[Row] = []
-        if last := ranks.on_main(lambda: folder.earlier_run(resume)):
-            notes = restore(last, self.trainer, self.parts)
-            if self.wandb.identity and self.wandb not in self.monitor.dashboards:
-                notes.append("This run has used wandb. Give any --wandb_* flag to go on logging to it.")
-            weights = f"resumed at step {progress.step} from {last.path}"
-        else:
-            start = self.config.run.start_check_point
-            checkpoint = ranks.together(lambda: read_checkpoint(start) if start else None)
-            notes = []
-            if checkpoint:
-                load_weights(self.trainer.model, checkpoint)
-                if changes := changes_of_meaning(checkpoint, self.config):
-                    notes.append(f"The start checkpoint was trained with another config ({changes}).")
-            earlier_rows = continue_msst(checkpoint, self.trainer, progress)
-            weights = str(checkpoint.path) if checkpoint else "new"
-            weights += f", going on with epoch {progress.epochs_done + 1}" if progress.epochs_done else ""
+        self.ranks.on_main(lambda: held.enter_context(self.folder.claimed()))
+        last = self.ranks.on_main(lambda: self.folder.earlier_run(resume))
+        beginning = self._resume(last) if last else self._start()
+        self.ranks.on_main(lambda: self._open_folder(beginning, held))
 
-        def open_folder() -> None:
-            held.enter_context(folder.opened())
-            first_to_write = progress.step + (not progress.validation_due)
-            metrics_file.rewind(folder.metrics_file, first_to_write if last else 0)
-            for row in earlier_rows:
-                if row["step"] != first_to_write:
-                    metrics_file.append(folder.metrics_file, row)
-            log.info(summarise_run(self.trainer, weights, self.training_songs, self.validation_songs, self.workers))
-            for note in [*data_notes(self.config, self.training_songs, self.validation_songs), *notes]:
-                log.warning(note)
+    def _resume(self, last: Checkpoint) -> _Beginning:
+        notes = restore(last, self.trainer, self.parts)
+        if self.wandb.identity and self.wandb not in self.monitor.dashboards:
+            notes.append("This run has used wandb. Give any --wandb_* flag to go on logging to it.")
+        return _Beginning(f"resumed at step {self.progress.step} from {last.path}", notes, earlier_rows=None)
 
-        ranks.on_main(open_folder)
+    def _start(self) -> _Beginning:
+        start = self.config.run.start_check_point
+        checkpoint = self.ranks.together(lambda: read_checkpoint(start) if start else None)
+        notes = []
+        if checkpoint:
+            load_weights(self.trainer.model, checkpoint)
+            if changes := changes_of_meaning(checkpoint, self.config):
+                notes.append(f"The start checkpoint was trained with another config ({changes}).")
+        rows = continue_msst(checkpoint, self.trainer, self.progress)
+        epoch = f", going on with epoch {self.progress.epochs_done + 1}" if self.progress.epochs_done else ""
+        return _Beginning(f"{checkpoint.path}{epoch}" if checkpoint else "new", notes, rows)
+
+    def _open_folder(self, beginning: _Beginning, held: ExitStack) -> None:
+        held.enter_context(self.folder.opened())
+        weights, notes, earlier_rows = beginning
+        first_to_write = self.progress.step + (not self.progress.validation_due)
+        metrics_file.rewind(self.folder.metrics_file, first_to_write if earlier_rows is None else 0)
+        for row in earlier_rows or []:
+            if row["step"] != first_to_write:
+                metrics_file.append(self.folder.metrics_file, row)
+        log.info(summarise_run(self.trainer, weights, self.training_songs, self.validation_songs, self.workers))
+        for note in [*data_notes(self.config, self.training_songs, self.validation_songs), *notes]:
+            log.warning(note)
 
     def run(self) -> str | None:
         config, ranks, progress, stop = self.config, self.ranks, self.progress, self.cadence.stop

@@ -53,8 +53,8 @@ class Circumstances:
 
 def _digest(songs: Sequence[Song], more: list[Any]) -> str:
     # Not the paths: a dataset is the same wherever it is mounted.
-    lengths = [[file.frames for file in song.stems.values()] for song in songs]
-    return hashlib.sha256(repr((lengths, more)).encode()).hexdigest()[:16]
+    traits = [(song.name.rpartition("/")[2], [file.frames for file in song.stems.values()]) for song in songs]
+    return hashlib.sha256(repr((traits, more)).encode()).hexdigest()[:16]
 
 
 def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) -> list[str]:
