@@ -28,6 +28,8 @@ from tests.runs import (
     wait_until,
 )
 
+# Adam that moves neither a moment nor a weight, so that what is saved later is what was loaded.
+STANDSTILL = {"betas": [1 - 1e-12] * 2, "eps": 1e20}
 KILLS = int(os.environ.get("STEMSMITH_KILLS", 4))
 
 
@@ -215,8 +217,7 @@ class TestContinuingMsst:
     def test_goes_on_with_its_third_epoch_and_each_moment_on_its_parameter(self, shared, start, songs, tmp_path):
         theirs = torch.load(start, weights_only=True)
         loads = {f"load_{flag}": True for flag in self.FLAGS}
-        # With these betas a moment never changes, so what is saved later is what was loaded.
-        frozen = {"training.num_epochs": 3, "training.log_every": 4, "optimizer.betas": [1 - 1e-12] * 2}
+        frozen = {"training.num_epochs": 3, "training.log_every": 4, "optimizer": STANDSTILL}
         config = stemsmith.load_config(start.with_suffix(".yaml"), frozen)
         stemsmith.train(config, songs, songs, tmp_path, start_check_point=start, **loads)
 
@@ -236,7 +237,7 @@ class TestContinuingMsst:
                 torch.testing.assert_close(state[moment], expected[name][moment], rtol=1e-5, atol=1e-10)
 
     def test_shared_tensors_count_once_and_buffers_never(self, songs, tmp_path):
-        config = tiny_config("bs_conformer", model={"depth": 2}, optimizer={"betas": [1 - 1e-12] * 2})
+        config = tiny_config("bs_conformer", model={"depth": 2}, optimizer=STANDSTILL)
         model = stemsmith.build_model(config)
         optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
         model(torch.randn(1, 2, 4096)).sum().backward()
