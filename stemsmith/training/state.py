@@ -85,7 +85,10 @@ class Progress:
 
     def validations_without_gain(self) -> int:
         scheduled = [validation for validation in self.history if validation["scheduled"]]
-        return sum(validation["step"] > records(scheduled)[-1]["step"] for validation in scheduled[1:])
+        if not scheduled:
+            return 0
+        best_step = records(scheduled)[-1]["step"]
+        return sum(validation["step"] > best_step for validation in scheduled)
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
