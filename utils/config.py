@@ -53,6 +53,11 @@ def output_stems(config: ConfigDict) -> list[str]:
     return [target] if target else list(config.training.instruments)
 
 
+def separation_chunk(config: ConfigDict) -> int:
+    """The samples that the network sees at once outside training."""
+    return config.inference.chunk_size or config.audio.chunk_size
+
+
 def recipes() -> dict[str, Path]:
     files = (Path(str(file)) for file in resources.files("stemsmith.configs").iterdir())
     return {file.stem: file for file in sorted(files) if file.suffix == ".yaml"}

@@ -4,8 +4,9 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
+
+from stemsmith.utils.names import dotted_items, matches_any
 
 Parser = Callable[[Any], Any]
 
@@ -27,10 +28,10 @@ class Section:
     """Patterns of keys that change no result, here or in MSST. They are dropped."""
 
     def keeps(self, key: str) -> bool:
-        return any(fnmatchcase(key, pattern) for pattern in self.kept)
+        return matches_any(key, self.kept)
 
     def drops(self, key: str) -> bool:
-        return any(fnmatchcase(key, pattern) for pattern in self.dead)
+        return matches_any(key, self.dead)
 
     def knows(self, key: str) -> bool:
         return key in self.fields or self.keeps(key) or self.drops(key)
@@ -125,16 +126,10 @@ def several(parse_item: Parser, container: type = list) -> Parser:
 def by_name(parse_item: Parser) -> Parser:
     """A mapping from dotted names. `--set` turns the dots into nested sections, so those are joined again."""
 
-    def parse(value: Any, prefix: str = "") -> dict[str, Any]:
+    def parse(value: Any) -> dict[str, Any]:
         if not isinstance(value, dict):
             raise ValueError("a section of `name: value` lines")
-        found: dict[str, Any] = {}
-        for name, item in value.items():
-            if isinstance(item, dict):
-                found |= parse(item, f"{prefix}{name}.")
-            else:
-                found[prefix + name] = parse_item(item)
-        return found
+        return {name: parse_item(item) for name, item in dotted_items(value)}
 
     return parse
 

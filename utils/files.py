@@ -4,11 +4,11 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.names import matches_any
 
 PathLike = str | os.PathLike[str]
 
@@ -78,14 +78,10 @@ def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[tup
     if real in ancestors:
         return
     try:
-        entries = sorted(entry for entry in folder.iterdir() if not _is_clutter(entry.name))
+        entries = sorted(entry for entry in folder.iterdir() if not matches_any(entry.name, _CLUTTER))
     except OSError as error:
         raise UserError(f"Cannot read the folder {folder}: {error.strerror}. Check the path.") from error
     subfolders = [entry for entry in entries if entry.is_dir()]
     yield folder, sorted(set(entries) - set(subfolders))
     for subfolder in subfolders:
         yield from walk(subfolder, ancestors | {real})
-
-
-def _is_clutter(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in _CLUTTER)

@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.model_types import MODEL_TYPES
+from stemsmith.utils.names import matches_any
 from stemsmith.utils.yaml_text import parse_yaml
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def normalise(argv: Sequence[str]) -> list[str]:
 def refuse_unknown(words: Sequence[str], parser: argparse.ArgumentParser) -> None:
     # Only flags are repeated back: a stray value may be a secret.
     flags = [word.partition("=")[0] for word in words if word.startswith("-")]
-    if later := [flag for flag in flags if any(fnmatchcase(flag, f"--{it}") for it in _MSST_ONLY)]:
+    if later := [flag for flag in flags if matches_any(flag, (f"--{it}" for it in _MSST_ONLY))]:
         raise UserError(f"{parser.prog} does not support MSST's {', '.join(later)}. Leave that out.")
     if flags:
         advice = did_you_mean(flags[0], parser._option_string_actions) or " See --help."

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from stemsmith.separation.chunks import overlap_add
 from stemsmith.utils.audio import Audio, fit_channels, fit_length, resample
-from stemsmith.utils.config import output_stems
+from stemsmith.utils.config import output_stems, separation_chunk
 from stemsmith.utils.devices import autocast, is_out_of_memory, pick_device, separation_precision
 from stemsmith.utils.errors import UserError
 
@@ -86,7 +86,7 @@ class Separator:
             self._run_model,
             torch.from_numpy((mixture - mean) / deviation),
             stems=len(self.stems),
-            chunk=inference.chunk_size or self.config.audio.chunk_size,
+            chunk=separation_chunk(self.config),
             overlap=inference.num_overlap,
             batch_size=inference.batch_size,
             progress=progress,

@@ -1,9 +1,8 @@
 """Continues a run from its last checkpoint, saying what has changed since."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -14,8 +13,9 @@ from stemsmith.training.schedules import Plateau
 from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.checkpoint import Checkpoint
-from stemsmith.utils.config import plain, resolve_config
+from stemsmith.utils.config import plain, resolve_config, separation_chunk
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.names import dotted_items, matches_any
 
 # The weights, or the optimizer's state, mean nothing under other values of these.
 _FIXED = (
@@ -40,7 +40,7 @@ class Circumstances:
         cls, config: ConfigDict, batch: int, training: Sequence[Song], validation: Sequence[Song]
     ) -> "Circumstances":
         inference, settings = config.inference, config.training
-        method = [inference.chunk_size or config.audio.chunk_size, inference.num_overlap, inference.normalize]
+        method = [separation_chunk(config), inference.num_overlap, inference.normalize]
         method += [settings.valid_max_seconds, settings.other_fix]
         return cls(batch, _digest(training, []), _digest(validation, method))
 
@@ -97,27 +97,15 @@ def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) 
 
 
 def _changes(earlier: ConfigDict, config: ConfigDict) -> dict[str, tuple[Any, Any]]:
-    before, now = (dict(_leaves(plain(it))) for it in (earlier, config))
+    before, now = (dict(dotted_items(plain(it))) for it in (earlier, config))
     return {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
 
 
-def _leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in section.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def _among(key: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(key, pattern) for pattern in patterns)
-
-
 def _is_fixed(key: str, before: Any, now: Any) -> bool:
-    if _among(key, _ADD_STATE_WHEN_ON):
+    if matches_any(key, _ADD_STATE_WHEN_ON):
         return bool(now and not before)
-    return _among(key, _FIXED) and not _among(key, _FREE_ALL_THE_SAME)
+    return matches_any(key, _FIXED) and not matches_any(key, _FREE_ALL_THE_SAME)
 
 
 def _describe(key: str, before: Any, now: Any) -> str:
-    return f"{key}: {before} -> {now}" + (", which only a new run uses" if _among(key, _ONLY_AT_THE_START) else "")
+    return f"{key}: {before} -> {now}" + (", which only a new run uses" if matches_any(key, _ONLY_AT_THE_START) else "")
