@@ -1,0 +1,36 @@
+# anvuew's Mel-Band RoFormer that removes reverb. The training settings are for fine-tuning.
+audio:
+  chunk_size: 352800
+
+model:
+  dim: 384
+  depth: 6
+  time_transformer_depth: 1
+  freq_transformer_depth: 1
+  attn_dropout: 0
+  ff_dropout: 0
+  mask_estimator_depth: 2
+  stereo: true
+  stft_hop_length: 441
+
+training:
+  model_type: mel_band_roformer
+  instruments: [noreverb, reverb]
+  target_instrument: noreverb
+  gradient_accumulation_steps: 4
+  optimizer: adamw
+  lr: 1.0e-5
+  patience: 2
+  reduce_factor: 0.95
+  ema_momentum: 0.999
+
+augmentations:
+  enable: true
+  loudness: true
+  # No channel swap: each stem is changed on its own, which would part a sound from its reverb.
+
+inference:
+  num_overlap: 2
+
+run:
+  dataset_type: 4  # a sound with its own reverb, not another song's
