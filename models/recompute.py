@@ -1,15 +1,18 @@
 """Activation checkpointing that leaves BatchNorm's running statistics as one forward pass would."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
+from stemsmith.utils.names import is_within
 
-def batch_norms(module: nn.Module) -> list[_BatchNorm]:
-    return [part for part in module.modules() if isinstance(part, _BatchNorm)]
+
+def batch_norms(module: nn.Module, outside: Collection[str] = ()) -> list[_BatchNorm]:
+    norms = ((name, part) for name, part in module.named_modules() if isinstance(part, _BatchNorm))
+    return [norm for name, norm in norms if not any(is_within(name, other) for other in outside)]
 
 
 def run_recomputed(module: nn.Module, x: Tensor) -> Tensor:

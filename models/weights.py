@@ -1,5 +1,6 @@
 """Puts a checkpoint's weights into a model, or says in a line why they do not fit."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 
@@ -28,17 +29,31 @@ def type_of_weights(weights: Weights) -> str | None:
 
 def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:
     """Load every tensor of the model, or none."""
+    weights = named_like(model, checkpoint)
+    if differing := difference(weights, model.state_dict()):
+        raise UserError(
+            f"{checkpoint.path} does not fit this config: {differing}. "
+            "Use the config and model type that it was trained with."
+        )
+    model.load_state_dict(weights)
+
+
+def named_like(model: nn.Module, checkpoint: Checkpoint) -> dict[str, Tensor]:
+    """The checkpoint's tensors under the names that the model would give them."""
     expected = model.state_dict(keep_vars=True)
     weights = unwrap(checkpoint.weights, expected)
     # A safetensors file may hold a shared tensor under only one of its names.
     stored = {id(expected[name]): tensor for name, tensor in weights.items() if name in expected}
-    weights = {name: stored[id(it)] for name, it in expected.items() if id(it) in stored} | weights
-    if _shapes(weights) != _shapes(expected):
-        raise UserError(
-            f"{checkpoint.path} does not fit this config: {_difference(weights, expected)}. "
-            "Use the config and model type that it was trained with."
-        )
-    model.load_state_dict(weights)
+    return {name: stored[id(it)] for name, it in expected.items() if id(it) in stored} | weights
+
+
+def fingerprint(weights: Weights) -> str:
+    """SHA-256 of the names and the values in fp32, so that wrapping or file format make no difference."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(f"{name}{tuple(weights[name].shape)}".encode())
+        digest.update(weights[name].detach().cpu().float().contiguous().flatten().numpy().data)
+    return digest.hexdigest()
 
 
 def unwrap(weights: Weights, expected: Weights) -> dict[str, Tensor]:
@@ -54,14 +69,18 @@ def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
     return {name: tuple(tensor.shape) for name, tensor in weights.items()}
 
 
-def _difference(weights: Weights, expected: Weights) -> str:
+def difference(weights: Weights, expected: Weights) -> str:
+    """Why they do not fit, in the config's words where possible. Empty if they do."""
     theirs, ours = _traits(weights), _traits(expected)
     differing = [trait for trait in ours if theirs.get(trait, ours[trait]) != ours[trait]]
     if differing:
         # Traits come causes first, and a different type changes the meaning of the rest.
         shown = differing[:1] if differing[0] == "the model type" else differing[:3]
         return "; ".join(f"{it} is {theirs[it]} in the weights and {ours[it]} in the config" for it in shown)
+    return difference_in_shapes(weights, expected)
 
+
+def difference_in_shapes(weights: Weights, expected: Weights) -> str:
     found, wanted = _shapes(weights), _shapes(expected)
     groups = {
         "that this network lacks": [name for name in found if name not in wanted],
@@ -88,7 +107,7 @@ def _traits(weights: Weights) -> dict[str, object]:
     traits: dict[str, object] = {
         "the model type": model_type,
         "model.dim": len(first_band),
-        "model.depth": count(r"layers\.(\d+)\."),
+        "model.depth": count(r"layers\.(\d+)\.(?!.*_embed\.)"),  # a shared embedding is in every layer
         "model.num_stems": count(r"mask_estimators\.(\d+)\."),
         "model.mask_estimator_depth": mask_layers - (model_type == "mel_band_roformer"),
         "the number of bands": count(r"band_split\.to_features\.(\d+)\."),

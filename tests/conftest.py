@@ -9,7 +9,7 @@ from hypothesis import settings
 import stemsmith
 from stemsmith.cli import main
 from stemsmith.data.synthetic import write_song
-from tests.helpers import ROOT, tiny_config
+from tests.helpers import ROOT, save_model, tiny_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -64,5 +64,23 @@ def cli(capsys):
     def call(*words):
         capsys.readouterr()
         return Outcome(main([str(word) for word in words]), *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def base(tmp_path):
+    """A checkpoint to fine-tune: a tiny BS-RoFormer with four stems."""
+    save_model(tmp_path / "base.ckpt")
+    return tmp_path / "base.ckpt"
+
+
+@pytest.fixture
+def tune(cli, songs, tmp_path):
+    """Runs `train` from a checkpoint into `tmp_path / "run"`."""
+
+    def call(start, *more):
+        paths = ["--data_path", songs, "--valid_path", songs / "song0", "--results_path", tmp_path / "run"]
+        return cli("train", "--start_check_point", start, *paths, "--device", "cpu", "--num_workers", 0, *more)
 
     return call

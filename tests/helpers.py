@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import stemsmith
+from stemsmith.utils.checkpoint import write_checkpoint
 from stemsmith.utils.config import plain
 from stemsmith.utils.model_types import MODEL_TYPES
 from stemsmith.utils.yaml_text import dump_yaml
@@ -108,3 +109,18 @@ def flat(module):
 
 def logged(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def save_model(path, model_type="bs_roformer", **sections):
+    """A checkpoint of ours with random weights, BatchNorm's statistics included. Returns the model."""
+    config = tiny_config(model_type, **sections | {"training": {"mask_init": "random"} | sections.get("training", {})})
+    model = stemsmith.build_model(config)
+    with torch.no_grad():
+        model(torch.randn(2, config.audio.num_channels, 2048))
+    write_checkpoint(path, config, model.state_dict())
+    return model.eval()
+
+
+def output_of(model):
+    with torch.no_grad():
+        return model.eval()(torch.from_numpy(noise(2, 4096))[None])[0]

@@ -34,7 +34,7 @@ def test_help_and_config_mistakes_need_no_torch(words, status):
         (["train"], "needs --config_path"),
         (["valid"], "required: --valid_path, --start_check_point"),
         ([*TRAIN, "--datapath", "x"], "Did you mean --data_path?"),
-        ([*TRAIN, "--freeze_layers", "x", "--l1_loss_coef=2"], "MSST's --freeze_layers, --l1_loss_coef"),
+        ([*TRAIN, "--launcher", "x", "--l1_loss_coef=2"], "MSST's --launcher, --l1_loss_coef"),
         ([*TRAIN, "and more"], "in quotes"),
         ([*TRAIN, "--set", "training.lr"], "KEY=VALUE"),
         ([*TRAIN, "--set", "training.model_type=os:system"], "may not name code"),

@@ -5,7 +5,7 @@ import torch
 
 import stemsmith
 from stemsmith.models.scan import chunked_scan, cuda_kernel, scan
-from tests.helpers import agreement, every_type, logged, tiny_config
+from tests.helpers import agreement, every_type, logged, save_model, tiny_config
 from tests.runs import assert_same_run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -27,6 +27,19 @@ def test_a_run_learns_and_its_best_scores_the_same_again(model_type, precision, 
     for device, tolerance in ("cuda", 1e-3), ("cpu", 0.1):
         scores = stemsmith.validate(stemsmith.load(run.folder, device=device), songs)
         assert scores["mean"]["sdr"] == pytest.approx(run.best_sdr, abs=tolerance)
+
+
+@every_type
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_lora_learns_and_its_adapter_scores_the_same_on_the_cpu(model_type, precision, songs, tmp_path):
+    save_model(base := tmp_path / "base.ckpt", model_type)
+    settings = {"num_steps": 40, "precision": precision, "ema_momentum": 0.9, "lr": 1e-2}
+    config = tiny_config(model_type, model={"use_torch_checkpoint": True}, training=settings, lora={"use_dora": True})
+    options = {"start_check_point": base, "train_lora_peft": True, "pre_valid": True, "device": "cuda"}
+    run = stemsmith.train(config, songs, songs, tmp_path / "run", **options)
+    assert run.best_sdr > logged(run.folder)[0]["valid/sdr"]
+    scores = stemsmith.validate(stemsmith.load(base, device="cpu", adapter=run.folder), songs)
+    assert scores["mean"]["sdr"] == pytest.approx(run.best_sdr, abs=0.1)
 
 
 def test_the_mamba_kernel_agrees_with_the_plain_scan():

@@ -15,7 +15,7 @@ import stemsmith
 from stemsmith.utils.transfer import receive_value, send_value
 from tests import two_ranks
 from tests.faults import FAULTY, faulty_config
-from tests.helpers import every_type, logged, tiny_config
+from tests.helpers import every_type, logged, noise, tiny_config, write
 from tests.runs import (
     assert_same_run,
     busy_config,
@@ -45,6 +45,8 @@ def free_port():
 def side_by_side(songs, tmp_path_factory):
     """Runs from `tests.two_ranks`, which share one start of the processes."""
     folder = tmp_path_factory.mktemp("ranks")
+    for seed in range(3):
+        write(folder / f"plain/{seed}.wav", noise(2, 20_000, seed))
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     words = [*launcher, f"--master-port={free_port()}", "-m", "tests.two_ranks", songs, folder]
     with started(*words, GLOO_SOCKET_IFNAME="lo") as process:
@@ -54,6 +56,13 @@ def side_by_side(songs, tmp_path_factory):
 
 @pytest.mark.xdist_group("side_by_side")
 class TestSideBySide:
+    @pytest.mark.parametrize("name", ["lora", "frozen", "taught"])
+    def test_fine_tuning_on_two_ranks_takes_the_steps_of_one(self, side_by_side, songs, tmp_path, name):
+        base = side_by_side / "bs_conformer/last_bs_conformer.ckpt"
+        config, options = two_ranks.fine_tunings(base, side_by_side / "plain", batch_size=2)[name]
+        stemsmith.train(config, songs, songs, tmp_path, **options)
+        assert_same_run(side_by_side / name, tmp_path, atol=1e-4)
+
     @pytest.mark.parametrize("name", ["ddp", "sharded", "safe", "one_song", "muon_sharded"])
     def test_two_ranks_at_batch_2_take_the_steps_of_one_at_batch_4(self, side_by_side, songs, tmp_path, name):
         config, valid = two_ranks.equivalents(songs, batch_size=4)[name]

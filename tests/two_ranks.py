@@ -37,6 +37,17 @@ def equivalents(songs, batch_size):
     }
 
 
+def fine_tunings(base, plain_songs, batch_size):
+    """By name, a config and its `run` options."""
+    settings = {"batch_size": batch_size, "num_steps": 3, "ema_momentum": 0.9, "optimizer": "sgd"}
+    config = tiny_config("bs_conformer", model={"use_torch_checkpoint": True}, training=settings)
+    return {
+        "lora": (config, {"start_check_point": base, "train_lora_peft": True}),
+        "frozen": (config, {"start_check_point": base, "freeze_layers": ["layers"]}),
+        "taught": (tiny_config(training=settings), {"teacher": base, "unlabelled_path": plain_songs}),
+    }
+
+
 def count_exchanges():
     with join_ranks(torch.device("cpu")) as ranks:
         config, buckets = tiny_config(), []
@@ -77,6 +88,10 @@ def main(songs, out, rank):
         config = tiny_config(name, model={"use_torch_checkpoint": "conformer" in name}, training=settings)
         train(config, name, pre_valid=True)
     (out / "exchanges").write_text(str(count_exchanges()))
+
+    base = out / "bs_conformer/last_bs_conformer.ckpt"
+    for name, (config, options) in fine_tunings(base, out / "plain", batch_size=1).items():
+        train(config, name, **options)
 
     for kind, safe_mode in FAULTS.items():
         os.environ["FAULT"] = f"{kind}:1:3"

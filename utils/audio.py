@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,6 +121,11 @@ def fit_channels(audio: Audio, channels: int) -> Audio:
 def fit_length(audio: Audio, length: int) -> Audio:
     """Cut, or pad with silence."""
     return np.pad(audio[:, :length], ((0, 0), (0, max(0, length - audio.shape[1]))))
+
+
+def gain_to_fit(stems: Iterable[Audio]) -> float:
+    """One gain for all, with which none clips in an integer format."""
+    return 1 / max(1.0, *(float(np.abs(stem).max(initial=0)) for stem in stems))
 
 
 def write_audio(path: Path, audio: Audio, sample_rate: int, subtype: str = "FLOAT") -> None:

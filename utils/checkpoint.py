@@ -31,6 +31,8 @@ class Checkpoint:
     """Only our own checkpoints hold one."""
     extras: dict[str, Any]
     """Whatever lies beside the weights, such as training state."""
+    address: str | None = None
+    """How it was asked for, which may be a published model's name."""
 
 
 def best_name(model_type: str, epoch: int, score: float, details: str = "") -> str:
@@ -60,11 +62,18 @@ def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
+def write_safetensors(path: Path, weights: Mapping[str, Tensor], **metadata: str) -> None:
+    # Cloned, as the format cannot share a tensor between names.
+    own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
+    with atomic_write(path) as file:
+        file.write(safetensors.torch.save(own, {"format": "pt", **metadata}))
+
+
 def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
     """Read a file, or the best checkpoint of a run folder. Lazy tensors keep the file open while they live."""
     path = Path(location).expanduser()
     if path.is_dir():
-        path = _choose_in_folder(path)
+        path = choose_in_folder(path)
     content = _load(path, lazy)
     if not isinstance(content, Mapping):
         raise UserError(f"{path} holds a {type(content).__name__}, not weights. Save the model's state_dict.")
@@ -83,7 +92,7 @@ def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
     return Checkpoint(path, weights, content["config"] if ours else None, extras)
 
 
-def _choose_in_folder(folder: Path) -> Path:
+def choose_in_folder(folder: Path) -> Path:
     files = sorted(file for file in folder.glob("[!.]*") if file.suffix in _SUFFIXES and file.is_file())
     ranks = {
         file: (float(match["score"]), int(match["epoch"]))

@@ -14,6 +14,7 @@ from stemsmith.utils.fields import REQUIRED, Field, Section, is_null
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.log import log
 from stemsmith.utils.model_types import MODEL_TYPES, choose_type
+from stemsmith.utils.names import is_within
 from stemsmith.utils.schema import AUGMENTATIONS, FREE_FORM, SECTIONS, STEM_AUGMENTATIONS, TRAINING
 from stemsmith.utils.yaml_text import read_yaml
 
@@ -35,10 +36,14 @@ def resolve_config(
 ) -> ConfigDict:
     """`load_config`, with a hint from weights for a config whose keys fit several types."""
     raw = read_config(source)
+    if {"training.instruments", "training.target_instrument"} & set(overrides or ()) and "num_stems" in _section(
+        raw, "model"
+    ):
+        raw["model"]["num_stems"] = None  # it counted the stems that are being replaced
     for key, value in (overrides or {}).items():
         _assign(raw, key, plain(value))
     model, training = _section(raw, "model"), _section(raw, "training")
-    stated = _parse("training.model_type", TRAINING.fields["model_type"], training.get("model_type"))
+    stated = parse_field("training.model_type", TRAINING.fields["model_type"], training.get("model_type"))
     training["model_type"] = choose_type(model, model_type, stated, type_hint)
 
     sections = {"model": MODEL_TYPES.get(training["model_type"], FREE_FORM), **SECTIONS}
@@ -56,6 +61,15 @@ def output_stems(config: ConfigDict) -> list[str]:
 def separation_chunk(config: ConfigDict) -> int:
     """The samples that the network sees at once outside training."""
     return config.inference.chunk_size or config.audio.chunk_size
+
+
+def trains_lora(config: ConfigDict) -> bool:
+    return config.run.train_lora_peft or config.run.train_lora_loralib
+
+
+def shareable(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
+    """Without the `run` section: its author's folders and devices mean nothing elsewhere."""
+    return {name: section for name, section in plain(config).items() if name != "run"}
 
 
 def recipes() -> dict[str, Path]:
@@ -106,7 +120,7 @@ def _assign(raw: dict[str, Any], dotted_key: str, value: Any) -> None:
     raw[key] = value
 
 
-def _parse(key: str, field: Field, value: Any) -> Any:
+def parse_field(key: str, field: Field, value: Any) -> Any:
     if is_null(value):
         if field.default is REQUIRED:
             raise UserError(f"{key} is missing from the config. Add it.")
@@ -151,14 +165,14 @@ class _Reader:
                 self._report_unknown(f"{name}.{key}", [*section.fields, *(k.strip("_*") for k in section.kept)])
             elif section.drops(key) and f"{name}.{key}" in self.overridden:
                 raise UserError(f"{name}.{key} has no effect on these models, so it cannot be set.")
-        parsed = {key: _parse(f"{name}.{key}", it, values.get(key)) for key, it in section.fields.items()}
+        parsed = {key: parse_field(f"{name}.{key}", it, values.get(key)) for key, it in section.fields.items()}
         return parsed | {key: value for key, value in values.items() if section.keeps(key)}
 
     def _report_unknown(self, dotted_key: str, siblings: Iterable[str]) -> None:
         key = dotted_key.rpartition(".")[2]
         homes = [f"{name}.{key}" for name, section in self.sections.items() if key in section.fields]
         advice = f" Did you mean {' or '.join(homes)}?" if homes else did_you_mean(key, siblings)
-        overridden = any(f"{other}.".startswith(f"{dotted_key}.") for other in self.overridden)
+        overridden = any(is_within(other, dotted_key) for other in self.overridden)
         if overridden or dotted_key.startswith("model."):
             raise UserError(f"{dotted_key} is not a config key.{advice or ' Remove it.'}")
         log.warning(f"{dotted_key} is not a config key, and is ignored.{advice}")

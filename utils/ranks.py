@@ -93,6 +93,13 @@ def local_rank() -> int | None:
     return int(os.environ.get("LOCAL_RANK", 0)) if int(os.environ.get("WORLD_SIZE", 1)) > 1 else None
 
 
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    """This process's part of work that each machine must do once."""
+    if (place := local_rank()) is None:
+        return items
+    return items[place :: int(os.environ.get("LOCAL_WORLD_SIZE") or os.environ["WORLD_SIZE"])]
+
+
 @contextmanager
 def join_ranks(device: torch.device, rendezvous: str = "env://") -> Iterator[Ranks]:
     if device.type == "cuda":

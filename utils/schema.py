@@ -136,10 +136,22 @@ RUN = Section(
         "load_best_metric": Field(boolean, False),
         "load_all_metrics": Field(boolean, False),
         "load_all_losses": Field(boolean, False),
+        "source_stems": Field(several(stem_name)),
+        "load_only_compatible_weights": Field(boolean, False),
+        "checkpoint_exclude_prefixes": Field(several(text)),
+        "freeze_layers": Field(several(text)),
+        "train_lora_peft": Field(boolean, False),
+        "train_lora_loralib": Field(boolean, False),
+        "lora_checkpoint_peft": Field(text),
+        "teacher": Field(text),
+        "teacher_config_path": Field(text),
+        "unlabelled_path": Field(several(text)),
+        "unlabelled_share": Field(probability),
     }
 )
 RUN_KEYS_OF_ONE_MACHINE = (
     *("data_path", "valid_path", "results_path", "start_check_point", "tensorboard"),
+    *("lora_checkpoint_peft", "teacher", "teacher_config_path", "unlabelled_path"),
     *("device", "device_ids", "num_workers", "prefetch_factor", "pin_memory"),
 )
 

@@ -26,6 +26,11 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
 
 
+class _TupleDumper(_Dumper):
+    def represent_tuple(self, data: Any) -> yaml.SequenceNode:
+        return self.represent_sequence("tag:yaml.org,2002:python/tuple", data, flow_style=True)
+
+
 def _refuse_tag(_: _Loader, node: yaml.Node) -> NoReturn:
     tag = node.tag.replace("tag:yaml.org,2002:", "!!")
     problem = f"the tag {tag} could run code and is refused. Write a plain value"
@@ -40,6 +45,7 @@ _Dumper.add_representer(tuple, _Dumper.represent_list)
 _EXPONENT = re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
+_TupleDumper.add_representer(tuple, _TupleDumper.represent_tuple)
 
 
 def parse_yaml(text: str | bytes, source: object) -> Any:
@@ -63,5 +69,7 @@ def read_yaml(path: Path) -> Any:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def dump_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+def dump_yaml(data: Any, tag_tuples: bool = False) -> str:
+    return yaml.dump(
+        data, Dumper=_TupleDumper if tag_tuples else _Dumper, sort_keys=False, allow_unicode=True, width=110
+    )

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from stemsmith.separation.separator import Separator
 
 _MSST_ONLY = (
-    *("loss", "*_coef", "use_standard_loss", "freeze_layers", "train_lora_*", "lora_checkpoint_*"),
-    *("load_only_compatible_weights", "checkpoint_exclude_prefixes"),
+    *("loss", "*_coef", "use_standard_loss"),
     *("set_per_process_memory_fraction", "launcher", "experiment", "run_name", "verbose"),
     *("store_dir", "draw_spectro", "bigshifts", "filename_template", "num_workers", "pin_memory"),
 )
@@ -50,7 +49,7 @@ def add_model_flags(group: argparse._ArgumentGroup, *, checkpoint_required: bool
         "--start_check_point",
         metavar="PATH",
         required=checkpoint_required,
-        help="weights, or a run folder for its best",
+        help="weights, a run folder for its best, a name from `stemsmith models`, or hf://owner/repo/file",
     )
     add_set_flag(group)
 
@@ -64,6 +63,20 @@ def add_set_flag(group: argparse._ActionsContainer) -> None:
         metavar="KEY=VALUE",
         help="override config keys: training.lr=3e-4",
     )
+
+
+def add_adapter_flags(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--lora_checkpoint_peft", metavar="DIR", help="a LoRA adapter for --start_check_point")
+    group.add_argument("--lora_checkpoint_loralib", type=_refuse_loralib, help=argparse.SUPPRESS)
+
+
+def _refuse_loralib(path: str) -> None:
+    if path:  # MSST's scripts pass an empty one
+        raise UserError(
+            "--lora_checkpoint_loralib cannot work. With loralib, MSST replaces every linear layer by a random one "
+            "and saves only the adapters, so the file belongs to base weights that no longer exist. "
+            "Train again with --train_lora_peft."
+        )
 
 
 def add_setup_flags(parser: argparse.ArgumentParser) -> None:
@@ -93,4 +106,11 @@ def load_separator(args: argparse.Namespace) -> "Separator":
     from stemsmith.utils.devices import pick_device
 
     device = pick_device(args.device or "auto", args.device_ids)
-    return load(args.start_check_point, args.config_path, device, model_type=args.model_type, overrides=overrides(args))
+    return load(
+        args.start_check_point,
+        args.config_path,
+        device,
+        model_type=args.model_type,
+        overrides=overrides(args),
+        adapter=args.lora_checkpoint_peft,
+    )

@@ -17,6 +17,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     main.add_argument("--store_dir", metavar="DIR", required=True, help="gets <file name>/<stem>.wav")
     flags.add_model_flags(main, checkpoint_required=True)
     flags.add_setup_flags(parser)
+    flags.add_adapter_flags(parser)
 
     output = parser.add_argument_group("output")
     output.add_argument("--extract_instrumental", action="store_true", help="also write the input minus the vocals")

@@ -33,6 +33,25 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     _add_switch(data, "--pin_memory", "faster copies to a GPU")
     data.add_argument("--persistent_workers", action="store_true", help="always so: workers last for the whole run")
 
+    tuning = parser.add_argument_group("fine-tuning --start_check_point")
+    tuning.add_argument("--source_stems", nargs="+", metavar="NAME", help="its stems, where no config names them")
+    tuning.add_argument(
+        "--freeze_layers", nargs="+", metavar="NAME", help="modules or globs: band_split 'layers.[0-3]'"
+    )
+    _add_switch(tuning, "--train_lora_peft", "train small adapters and any new heads; the lora section has options")
+    _add_switch(tuning, "--train_lora_loralib", "the same, also through peft")
+    flags.add_adapter_flags(tuning)
+    tuning.add_argument("--checkpoint_exclude_prefixes", nargs="+", metavar="NAME", help="modules that start anew")
+    _add_switch(tuning, "--load_only_compatible_weights", "refuse a checkpoint unless all of it fits")
+
+    teaching = parser.add_argument_group("distillation")
+    teaching.add_argument("--teacher", metavar="PATH", help="a model that makes stems for the unlabelled songs")
+    teaching.add_argument("--teacher_config_path", metavar="YAML", help="its config, unless it holds its own")
+    teaching.add_argument("--unlabelled_path", nargs="+", action="extend", metavar="DIR", help="plain audio files")
+    teaching.add_argument(
+        "--unlabelled_share", type=float, metavar="X", help="of the examples (default: 0.5, or 1 with no --data_path)"
+    )
+
     scoring = parser.add_argument_group("validation")
     _add_switch(scoring, "--pre_valid", "score before the first step too")
     scoring.add_argument("--metrics", nargs="+", choices=["sdr"], help="what to score")

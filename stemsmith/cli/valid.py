@@ -17,6 +17,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     main.add_argument("--report", metavar="DIR", help="write scores.json and scores.csv here")
     flags.add_model_flags(main, checkpoint_required=True)
     flags.add_setup_flags(parser)
+    flags.add_adapter_flags(parser)
 
     scoring = parser.add_argument_group("scoring")
     scoring.add_argument("--metrics", nargs="+", choices=["sdr"], help="what to score")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from stemsmith.data.examples import Examples
+from stemsmith.data.examples import ExampleSource
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.signals import ignore_stop_signals
@@ -22,14 +22,19 @@ class Batch(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def collate(examples: Examples, indices: Iterable[int]) -> Batch:
+def collate(examples: ExampleSource, indices: Iterable[int]) -> Batch:
     mixtures, targets, sources, notes = zip(*(examples[index] for index in indices), strict=True)
     mixture, target = torch.from_numpy(np.stack(mixtures)), torch.from_numpy(np.stack(targets))
     return Batch(mixture, target, sources, [*itertools.chain(*notes)])
 
 
 def stream_batches(
-    examples: Examples, batch_size: int, first: int = 0, stride: int = 0, num_workers: int = 0, **loader_options: Any
+    examples: ExampleSource,
+    batch_size: int,
+    first: int = 0,
+    stride: int = 0,
+    num_workers: int = 0,
+    **loader_options: Any,
 ) -> Generator[Batch, None, None]:
     """Batches of consecutive examples, one every `stride` from `first` on. Closing the generator stops the workers."""
     loader = DataLoader(
@@ -56,7 +61,7 @@ def stream_batches(
 
 
 class _Batches(Dataset[Batch | UserError]):
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: ExampleSource) -> None:
         self.examples = examples
 
     def __getitem__(self, indices: range) -> Batch | UserError:

@@ -1,8 +1,9 @@
 """Training examples. Each is a pure function of the seed and its index."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -36,10 +37,28 @@ class _Chunk(NamedTuple):
     audio: Audio
 
 
+class ExampleSource(Protocol):
+    def __getitem__(self, index: int) -> Example: ...
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Takes `share` of any stretch of indices from `second`, to within one example."""
+
+    first: ExampleSource
+    second: ExampleSource
+    share: float
+
+    def __getitem__(self, index: int) -> Example:
+        return (self.second if int((index + 1) * self.share) > int(index * self.share) else self.first)[index]
+
+
 class Examples:
-    def __init__(self, songs: Sequence[Song], config: ConfigDict) -> None:
+    def __init__(self, songs: Sequence[Song], config: ConfigDict, parts: Sequence[str] | None = None) -> None:
+        """`parts` replace the instruments, for songs that a teacher has split. They are never remixed."""
         self.songs, self.config = songs, config
-        self.instruments: list[str] = config.training.instruments
+        self.instruments: list[str] = list(parts or config.training.instruments)
+        self.aligned = bool(parts) or config.run.dataset_type == ALIGNED
         self.outputs = [self.instruments.index(name) for name in output_stems(config)]
         self.files = {name: [song.stems[name] for song in songs if name in song.stems] for name in self.instruments}
         if config.run.dataset_type not in (REMIXED, ALIGNED):
@@ -57,7 +76,7 @@ class Examples:
     def __getitem__(self, index: int) -> Example:
         rng = np.random.default_rng([self.config.run.seed, index])
         notes: list[str] = []
-        if self.config.run.dataset_type == ALIGNED:
+        if self.aligned:
             chunks = self._usable(partial(self._cut_song, rng), "the songs", notes)
         else:
             chunks = [self._usable(partial(self._cut_stem, name, rng), name, notes)[0] for name in self.instruments]

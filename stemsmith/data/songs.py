@@ -49,19 +49,19 @@ def index_songs(
         for folder, files in _song_folders(root, instruments, prefer_suffix, notes):
             found[folder] = files
             names[folder] = folder.resolve().name if folder == root else folder.relative_to(root).as_posix()
-    wanted = {_key(name) for name in instruments}
+    wanted = {stem_key(name) for name in instruments}
     headers = probe_all(path for files in found.values() for key, path in files.items() if key in wanted)
 
     uses = Counter(names.values())
     songs = []
     for folder, rest in found.items():
-        stems = {name: headers[rest.pop(_key(name))] for name in instruments if _key(name) in rest}
+        stems = {name: headers[rest.pop(stem_key(name))] for name in instruments if stem_key(name) in rest}
         mixture = rest.pop(MIXTURE, None)
         songs.append(Song(names[folder] if uses[names[folder]] == 1 else folder.as_posix(), stems, rest, mixture))
     return SongIndex(songs, [*notes, *_oddities(songs, instruments)])
 
 
-def _key(name: str) -> str:
+def stem_key(name: str) -> str:
     # macOS stores accents decomposed, and configs are typed composed.
     return unicodedata.normalize("NFC", name).strip().casefold()
 
@@ -70,13 +70,13 @@ def _song_folders(
     root: Path, instruments: Sequence[str], prefer_suffix: str, notes: list[str]
 ) -> list[tuple[Path, dict[str, Path]]]:
     order = [prefer_suffix.lower(), *AUDIO_SUFFIXES]
-    wanted = {_key(name) for name in instruments}
+    wanted = {stem_key(name) for name in instruments}
     songs, shadowed = [], []
     strangers: list[Path] = []
     for folder, files in walk(root):
         by_stem: dict[str, Path] = {}
         for file in sorted(filter(is_audio, files), key=lambda file: order.index(file.suffix.lower())):
-            if (chosen := by_stem.setdefault(_key(file.stem), file)) != file:
+            if (chosen := by_stem.setdefault(stem_key(file.stem), file)) != file:
                 shadowed.append(f"{chosen}, not {file.name}")
         if wanted & by_stem.keys():
             songs.append((folder, by_stem))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stemsmith.evaluation.scores import Averages, Scores
 from stemsmith.utils.files import write_text
+from stemsmith.utils.tables import align
 
 
 def format_table(columns: Mapping[str, Scores]) -> str:
@@ -25,10 +26,7 @@ def format_table(columns: Mapping[str, Scores]) -> str:
         ["mean", *(_decibels(it["mean"]["sdr"]) for it in shown), ""],
         *(stem_row(name, " (not in mean)") for name in first["outside_mean"]),
     ]
-    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "   ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows
-    )
+    return align(rows)
 
 
 def write_report(scores: Scores, folder: Path) -> None:

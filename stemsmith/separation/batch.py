@@ -4,11 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from stemsmith.separation.separator import NonFiniteOutput, Separator, rest_name
-from stemsmith.utils.audio import Audio, AudioFile, UnreadableAudio, is_audio, write_audio
+from stemsmith.utils.audio import Audio, AudioFile, UnreadableAudio, gain_to_fit, is_audio, write_audio
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import make_output_folder, walk
 from stemsmith.utils.log import log
@@ -80,9 +79,10 @@ def separate_files(
 
 
 def _write_stems(stems: dict[str, Audio], folder: Path, sample_rate: int, output: OutputFormat) -> None:
-    peak = max(float(np.abs(stem).max(initial=0)) for stem in stems.values())
-    gain = 1 / peak if peak > 1 and output.subtype != "FLOAT" else 1.0
+    gain = 1.0 if output.subtype == "FLOAT" else gain_to_fit(stems.values())
     if gain != 1:
-        log.warning(f"{folder}: a stem peaks at {peak:.2f}, so all are scaled by {gain:.3f} to fit {output.subtype}.")
+        log.warning(
+            f"{folder}: a stem peaks at {1 / gain:.2f}, so all are scaled by {gain:.3f} to fit {output.subtype}."
+        )
     for name, stem in stems.items():
         write_audio(folder / f"{name}{output.suffix}", stem * gain, sample_rate, output.subtype)

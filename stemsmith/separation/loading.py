@@ -1,23 +1,34 @@
 """From a checkpoint to its config, and to a separator that is ready to use."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from ml_collections import ConfigDict
 
 from stemsmith.models.factory import build_model
 from stemsmith.models.weights import load_weights, type_of_weights
+from stemsmith.separation.adapters import SavedAdapter, read_adapter
+from stemsmith.separation.published import locate, published_config
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.checkpoint import Checkpoint, read_checkpoint
-from stemsmith.utils.config import ConfigSource, output_stems, resolve_config
+from stemsmith.utils.config import ConfigSource, output_stems, read_config, resolve_config, shareable
 from stemsmith.utils.devices import describe_device, pick_device
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.log import log
+from stemsmith.utils.model_types import CUSTOM
 
 _LEAVE_NO_TRACE_IN_SHAPES = ("stft_n_fft", "stft_hop_length", "stft_win_length", "stereo", "skip_connection")
+
+
+class ModelFiles(NamedTuple):
+    base: Checkpoint
+    adapter: SavedAdapter | None
+    described: Checkpoint
+    """The one whose config holds: an adapter may have other stems than its base."""
 
 
 def load(
@@ -27,53 +38,95 @@ def load(
     *,
     model_type: str | None = None,
     overrides: Mapping[str, Any] | None = None,
+    adapter: PathLike | None = None,
 ) -> Separator:
-    """Open a checkpoint file, or a run folder's best. `config` is needed only for other tools' files."""
+    """Open a checkpoint file, a run folder's best, or a published model, which is downloaded.
+
+    `config` is needed only for other tools' files. `adapter` is a LoRA adapter that was trained on `checkpoint`.
+    """
     target = pick_device(device)
-    stored = read_checkpoint(checkpoint)
-    resolved = config_for(stored, config, model_type, overrides)
+    stored, saved, described = open_model(checkpoint, adapter)
+    resolved = config_for(described, config, model_type, overrides)
     model = build_model(resolved, model_type=model_type)
-    load_weights(model, stored)
-    if changes := changes_of_meaning(stored, resolved):
-        raise UserError(
-            f"{stored.path} was trained with another config ({changes}), so the stems would be wrong. "
-            "It holds its own: leave out --config_path, or undo the change."
-        )
+    if saved:
+        require_same_meaning(described, resolved)
+        lora, _ = saved.attach(model, stored)
+        lora.dissolve(model)
+    else:
+        load_weights(model, stored)
+        require_same_meaning(stored, resolved)
     separator = Separator(model, resolved, target)
-    log.info(
-        f"Loaded {stored.path} ({resolved.training.model_type}) on {describe_device(target)}, in {separator.precision}."
-    )
+    what = f"{stored.path} ({resolved.training.model_type})" + (f" with {saved.checkpoint.path}" if saved else "")
+    log.info(f"Loaded {what} on {describe_device(target)}, in {separator.precision}.")
     return separator
+
+
+def open_model(checkpoint: PathLike, adapter: PathLike | None) -> ModelFiles:
+    saved = read_adapter(adapter) if adapter else None  # first, as the base may be a long download
+    stored = open_checkpoint(checkpoint)
+    return ModelFiles(stored, saved, saved.checkpoint if saved and saved.checkpoint.config else stored)
+
+
+def open_checkpoint(location: PathLike) -> Checkpoint:
+    checkpoint = read_checkpoint(locate(location))
+    # Not where there is more: a network of the user's own may hold adapters.
+    if all(".lora_" in name for name in checkpoint.weights) or checkpoint.path.stem == "adapter_model":
+        raise UserError(
+            f"{checkpoint.path} holds LoRA adapters, not a plain model. Give peft's folder as --lora_checkpoint_peft, "
+            "and its base as --start_check_point. Adapters from loralib cannot be used."
+        )
+    return replace(checkpoint, address=str(location))
 
 
 def config_for(
     checkpoint: Checkpoint, given: ConfigSource | None, model_type: str | None, overrides: Mapping[str, Any] | None
 ) -> ConfigDict:
     """The config that was given, else the one inside the checkpoint, else the YAML beside it."""
-    source, hint = given, type_of_weights(checkpoint.weights)
+    source = given
     if source is None and checkpoint.config is not None:
-        # Its author's folders and devices mean nothing here.
-        source = {name: section for name, section in checkpoint.config.items() if name != "run"}
+        source = shareable(checkpoint.config)
     if source is None:
-        source = _yaml_beside(checkpoint.path)
+        if (source := _config_file(checkpoint)) is None:
+            raise UserError(f"{checkpoint.path} holds weights but no config. Give its YAML file with --config_path.")
         log.info(f"Using the config {source}.")
-    return resolve_config(source, overrides, model_type, hint)
+    return resolve_config(source, overrides, model_type, type_of_weights(checkpoint.weights))
 
 
-def changes_of_meaning(checkpoint: Checkpoint, config: ConfigDict) -> str:
+def stems_of(checkpoint: Checkpoint) -> tuple[list[str], Path]:
+    """The stems that it puts out, and the file that says so. None, where no file does."""
+    file = None if checkpoint.config else _config_file(checkpoint)
+    try:
+        training = (read_config(file) if file else checkpoint.config or {}).get("training")
+        stems = {key: training.get(key) for key in ("instruments", "target_instrument") if isinstance(training, dict)}
+        return output_stems(resolve_config({"training": stems | {"model_type": CUSTOM}})), file or checkpoint.path
+    except UserError:  # a YAML file that lies there by chance
+        return [], checkpoint.path
+
+
+def require_same_meaning(checkpoint: Checkpoint, config: ConfigDict) -> None:
+    if changes := changes_of_meaning(checkpoint, config):
+        raise UserError(
+            f"{checkpoint.path} was trained with another config ({changes}), so the stems would be wrong. "
+            "It holds its own: leave out --config_path, or undo the change."
+        )
+
+
+def changes_of_meaning(checkpoint: Checkpoint, config: ConfigDict, stems: bool = True) -> str:
     """Where `config` would run these weights without complaint, but not as they were trained. Empty if nowhere."""
-    if checkpoint.config is None:
-        return ""
-    trained = resolve_config(checkpoint.config)
-    pairs = {"the stems": [[name.casefold() for name in output_stems(it)] for it in (trained, config)]}
+    return "" if checkpoint.config is None else changes_between(resolve_config(checkpoint.config), config, stems)
+
+
+def changes_between(trained: ConfigDict, config: ConfigDict, stems: bool = True) -> str:
+    pairs = {"the stems": [[name.casefold() for name in output_stems(it)] for it in (trained, config)]} if stems else {}
     pairs["audio.sample_rate"] = [trained.audio.sample_rate, config.audio.sample_rate]
     for key in _LEAVE_NO_TRACE_IN_SHAPES:
         pairs[f"model.{key}"] = [trained.model.get(key), config.model.get(key)]
     return "; ".join(f"{name}: {before}, not {now}" for name, (before, now) in pairs.items() if before != now)
 
 
-def _yaml_beside(weights: Path) -> Path:
-    for candidate in (weights.with_suffix(".yaml"), weights.with_suffix(".yml"), weights.with_name("config.yaml")):
-        if candidate.is_file():
-            return candidate
-    raise UserError(f"{weights} holds weights but no config. Give its YAML file with --config_path.")
+def _config_file(checkpoint: Checkpoint) -> Path | None:
+    if checkpoint.address and (published := published_config(checkpoint.address)):
+        return published
+    weights = checkpoint.path
+    beside = weights.with_suffix(".yaml"), weights.with_suffix(".yml"), weights.with_name("config.yaml")
+    return next((file for file in beside if file.is_file()), None)

@@ -9,27 +9,25 @@ import torch
 from ml_collections import ConfigDict
 
 from stemsmith.data.batches import stream_batches
-from stemsmith.data.examples import Examples
-from stemsmith.data.songs import SongIndex, index_songs
-from stemsmith.evaluation.validation import index_validation_songs
 from stemsmith.models.factory import build_model
-from stemsmith.models.weights import load_weights
-from stemsmith.separation.loading import changes_of_meaning
+from stemsmith.separation.loading import open_checkpoint
 from stemsmith.training import metrics_file
 from stemsmith.training.cadence import Cadence
+from stemsmith.training.corpus import gather_corpus
+from stemsmith.training.fine_tuning import Prepared, from_last, from_start
 from stemsmith.training.judging import Judge
 from stemsmith.training.loop import Loop
 from stemsmith.training.monitor import Dashboard, Monitor, Row
 from stemsmith.training.msst_state import continue_msst
 from stemsmith.training.outcome import Run, conclude, continue_command
-from stemsmith.training.resume import Circumstances, restore
+from stemsmith.training.resume import Circumstances, require_resumable, restore
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, global_batch, seed_everything
-from stemsmith.training.summary import data_notes, summarise_run
+from stemsmith.training.summary import summarise_run
 from stemsmith.training.tensorboard_log import TensorBoardLog
 from stemsmith.training.trainer import Trainer
 from stemsmith.training.wandb_log import WandbLog, WandbOptions
-from stemsmith.utils.checkpoint import Checkpoint, read_checkpoint
+from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain
 from stemsmith.utils.devices import is_out_of_memory, pick_device
 from stemsmith.utils.errors import UserError
@@ -47,8 +45,8 @@ def run_job(
         with join_ranks(device, rendezvous) as ranks, ExitStack() as held:
             if not ranks.is_main:
                 log.setLevel(logging.WARNING)
-            job = _Job(config, device, ranks, model_type, wandb)
-            job.begin(resume, held)
+            job = _Job(config, ranks, held)
+            job.assemble(device, model_type, wandb, resume)
             stopped_by = job.run()
             command = continue_command(
                 config, model_type, job.wandb if wandb else None, ranks.size > 1 and rendezvous == "env://"
@@ -73,37 +71,51 @@ class _Beginning(NamedTuple):
 
 
 class _Job:
-    def __init__(
-        self, config: ConfigDict, device: torch.device, ranks: Ranks, model_type: str | None, wandb: WandbOptions | None
-    ) -> None:
-        """Writes nothing, so a mistake leaves nothing to clean up."""
-        self.config, self.ranks, run = config, ranks, config.run
-        self.folder, self.progress = RunFolder(config), Progress(validation_due=run.pre_valid)
+    """Only the main rank touches the run folder, so machines need not share one."""
+
+    def __init__(self, config: ConfigDict, ranks: Ranks, held: ExitStack) -> None:
+        self.config, self.ranks, self.held = config, ranks, held
+        self.folder, self.progress = RunFolder(config), Progress(validation_due=config.run.pre_valid)
+
+    def assemble(self, device: torch.device, model_type: str | None, wandb: WandbOptions | None, resume: bool) -> None:
+        """A new folder is made last, so that a mistake leaves nothing to clean up."""
+        config, ranks, run = self.config, self.ranks, self.config.run
+        existed = ranks.on_main(self.folder.path.exists)
+        last = self._claim(resume) if existed else None
+        if last:
+            require_resumable(last, config)
         self.workers = _default_workers(device) if run.num_workers is None else run.num_workers
-        self.training_songs = ranks.together(lambda: index_songs(run.data_path, config.training.instruments))
-        self.validation_songs = ranks.together(lambda: _validation_songs(config))
-        self.examples = ranks.together(lambda: Examples(self.training_songs.songs, config))
-        batch = global_batch(config, ranks.size)
-        circumstances = Circumstances.of(config, batch, self.training_songs.songs, self.validation_songs.songs)
+        self.corpus = gather_corpus(config, device, ranks)
+        circumstances = Circumstances.of(config, global_batch(config, ranks.size), self.corpus)
         _require_agreement(config, circumstances, ranks)
 
+        location = None if last else run.start_check_point
+        start = ranks.together(lambda: open_checkpoint(location) if location else None)
         seed_everything(run.seed)
         model = ranks.together(lambda: build_model(config, model_type=model_type))
+        prepared = ranks.together(lambda: from_last(model, last, config) if last else from_start(model, start, config))
         self.trainer = Trainer(model, config, device, ranks)
-        self.wandb = WandbLog(wandb, config, self.folder.path)
+        self._add_parts(wandb, circumstances, prepared)
+
+        beginning = self._resume(last) if last else self._start(start, prepared)
+        if not existed:
+            self._claim(resume=False)
+        ranks.on_main(lambda: self._open_folder(beginning, prepared))
+
+    def _claim(self, resume: bool) -> Checkpoint | None:
+        self.ranks.on_main(lambda: self.held.enter_context(self.folder.claimed()))
+        return self.ranks.on_main(lambda: self.folder.earlier_run(resume))
+
+    def _add_parts(self, wandb: WandbOptions | None, circumstances: Circumstances, prepared: Prepared) -> None:
+        self.wandb = WandbLog(wandb, self.config, self.folder.path)
         dashboards: list[Dashboard] = [self.wandb] if wandb else []
-        dashboards += [TensorBoardLog(self.folder.path)] if run.tensorboard else []
+        dashboards += [TensorBoardLog(self.folder.path)] if self.config.run.tensorboard else []
         self.monitor = Monitor(self.trainer, self.folder.metrics_file, dashboards)
-        self.cadence = Cadence(config, ranks, StopRequest())
+        self.cadence = Cadence(self.config, self.ranks, StopRequest())
         own_parts = {"progress": self.progress, "cadence": self.cadence, "monitor": self.monitor, "wandb": self.wandb}
         self.parts: dict[str, Any] = self.trainer.stateful_parts() | own_parts | {"circumstances": circumstances}
-
-    def begin(self, resume: bool, held: ExitStack) -> None:
-        """Only the main rank touches the run folder, so machines need not share one."""
-        self.ranks.on_main(lambda: held.enter_context(self.folder.claimed()))
-        last = self.ranks.on_main(lambda: self.folder.earlier_run(resume))
-        beginning = self._resume(last) if last else self._start()
-        self.ranks.on_main(lambda: self._open_folder(beginning, held))
+        if prepared.adapters:
+            self.parts["adapters"] = prepared.adapters
 
     def _resume(self, last: Checkpoint) -> _Beginning:
         notes = restore(last, self.trainer, self.parts)
@@ -111,35 +123,30 @@ class _Job:
             notes.append("This run has used wandb. Give any --wandb_* flag to go on logging to it.")
         return _Beginning(f"resumed at step {self.progress.step} from {last.path}", notes, earlier_rows=None)
 
-    def _start(self) -> _Beginning:
-        start = self.config.run.start_check_point
-        checkpoint = self.ranks.together(lambda: read_checkpoint(start) if start else None)
-        notes = []
-        if checkpoint:
-            load_weights(self.trainer.model, checkpoint)
-            if changes := changes_of_meaning(checkpoint, self.config):
-                notes.append(f"The start checkpoint was trained with another config ({changes}).")
-        rows = continue_msst(checkpoint, self.trainer, self.progress)
+    def _start(self, start: Checkpoint | None, prepared: Prepared) -> _Beginning:
+        rows = continue_msst(start, self.trainer, self.progress, prepared.is_exact)
         epoch = f", going on with epoch {self.progress.epochs_done + 1}" if self.progress.epochs_done else ""
-        return _Beginning(f"{checkpoint.path}{epoch}" if checkpoint else "new", notes, rows)
+        return _Beginning(f"{start.path}{epoch}" if start else "new", prepared.notes, rows)
 
-    def _open_folder(self, beginning: _Beginning, held: ExitStack) -> None:
-        held.enter_context(self.folder.opened())
+    def _open_folder(self, beginning: _Beginning, prepared: Prepared) -> None:
+        self.held.enter_context(self.folder.opened())
         weights, notes, earlier_rows = beginning
         first_to_write = self.progress.step + (not self.progress.validation_due)
         metrics_file.rewind(self.folder.metrics_file, first_to_write if earlier_rows is None else 0)
         for row in earlier_rows or []:
             if row["step"] != first_to_write:
                 metrics_file.append(self.folder.metrics_file, row)
-        log.info(summarise_run(self.trainer, weights, self.training_songs, self.validation_songs, self.workers))
-        for note in [*data_notes(self.config, self.training_songs, self.validation_songs), *notes]:
+        if prepared.report:
+            log.info(f"{prepared.report}\n")
+        log.info(summarise_run(self.trainer, weights, self.corpus, self.workers, prepared.adapters))
+        for note in [*self.corpus.notes, *notes]:
             log.warning(note)
 
     def run(self) -> str | None:
         config, ranks, progress, stop = self.config, self.ranks, self.progress, self.cadence.stop
         size = config.training.batch_size
         batches = stream_batches(
-            self.examples,
+            self.corpus.examples,
             size,
             first=progress.next_example + ranks.rank * size,
             stride=ranks.size * size,
@@ -147,7 +154,7 @@ class _Job:
             prefetch_factor=config.run.prefetch_factor if self.workers else None,
             pin_memory=config.run.pin_memory and self.trainer.device.type == "cuda",
         )
-        judge = Judge(config, self.trainer, self.validation_songs.songs, self.examples, stop)
+        judge = Judge(config, self.trainer, self.corpus.validation.songs, self.corpus.examples, stop)
         loop = Loop(config, ranks, self.trainer, judge, self.folder, self.monitor, self.cadence, progress, self.parts)
         with on_stop_signal(stop), self.monitor.watching(progress.step, progress.total_steps(config)), closing(batches):
             return loop.run(batches)
@@ -159,13 +166,6 @@ def _own_device(run: ConfigDict) -> torch.device:
         return pick_device(run.device, run.device_ids)
     ids = run.device_ids or []
     return pick_device(run.device.partition(":")[0], [ids[place] if place < len(ids) else place])
-
-
-def _validation_songs(config: ConfigDict) -> SongIndex:
-    index = index_validation_songs(config.run.valid_path, config)
-    count = min(len(index.songs), config.training.valid_max_songs or len(index.songs))
-    spread_evenly = [index.songs[place * len(index.songs) // count] for place in range(count)]
-    return SongIndex(spread_evenly, index.notes)
 
 
 def _require_agreement(config: ConfigDict, circumstances: Circumstances, ranks: Ranks) -> None:

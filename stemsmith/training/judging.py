@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from torch import Tensor, nn
 
 from stemsmith.data.batches import collate
-from stemsmith.data.examples import Examples
+from stemsmith.data.examples import ExampleSource
 from stemsmith.data.songs import Song
 from stemsmith.evaluation.scores import Scores, merge
 from stemsmith.evaluation.validation import progress_over, read_recording, score_songs
@@ -51,7 +51,7 @@ class Judge:
     config: ConfigDict
     trainer: Trainer
     songs: Sequence[Song]
-    examples: Examples
+    examples: ExampleSource
     stop: StopRequest
 
     def judge(self) -> Verdict | None:

@@ -142,7 +142,7 @@ class Loop:
         progress.history.append(validation)
         is_best = records(progress.history)[-1] is validation
         if is_best or validation["permanent"]:
-            path = self.ranks.on_main(lambda: self.folder.save_scored(verdict, validation))
+            path = self.ranks.on_main(lambda: self.folder.save_scored(verdict, validation, self.parts.get("adapters")))
             validation["file"] = path.name
             log.info(f"{'Best so far, with' if is_best else 'Saved'} the {verdict.winner} weights: {path}")
 
@@ -159,5 +159,7 @@ class Loop:
 
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self.parts.items()}
-        self.ranks.on_main(lambda: self.folder.save_last(self.trainer.model, state, self.progress))
+        self.ranks.on_main(
+            lambda: self.folder.save_last(self.trainer.model, state, self.progress, self.parts.get("adapters"))
+        )
         self.cadence.saved_at = time.monotonic()

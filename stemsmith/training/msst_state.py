@@ -24,11 +24,15 @@ _KEYS = {
 }
 
 
-def continue_msst(checkpoint: Checkpoint | None, trainer: Trainer, progress: Progress) -> list[Row]:
-    """Returns the earlier epochs as rows for `metrics.jsonl`."""
+def continue_msst(checkpoint: Checkpoint | None, trainer: Trainer, progress: Progress, is_exact: bool) -> list[Row]:
+    """Returns the earlier epochs as rows for `metrics.jsonl`. `is_exact`: the model is the checkpoint's own."""
     config, plateau = trainer.config, trainer.schedule.plateau
     asked = _asked(checkpoint, trainer)
     if checkpoint and "load_optimizer" in asked:
+        if not is_exact:
+            raise UserError(
+                "--load_optimizer needs the checkpoint's own network and stems, with no LoRA. Leave it out."
+            )
         _load_optimizer(checkpoint, trainer)
     if "load_epoch" in asked:
         progress.epochs_done = int(asked["load_epoch"]) + 1  # MSST counts from 0

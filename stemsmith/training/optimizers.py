@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from stemsmith.training import muon
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.names import is_within
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _groups(
     groups: dict[tuple[str, str], dict[str, Any]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            holders = [module for module in by_module if f"{name}.".startswith(f"{module}.")]
+            holders = [module for module in by_module if is_within(name, module)]
             unmatched -= set(holders)
             module, section = max(holders, key=len, default=""), muon.group_of(parameter) if muon_sections else ""
             options = muon_sections.get(section, {}) | ({"lr": by_module[module]} if module else {})

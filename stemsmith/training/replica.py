@@ -1,6 +1,7 @@
 """This rank's copy of the model, and how it keeps in step with the others."""
 
 import inspect
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -25,7 +26,9 @@ class Replica:
     gradients only once every rank has them.
     """
 
-    def __init__(self, model: nn.Module, config: ConfigDict, device: torch.device, ranks: Ranks) -> None:
+    def __init__(
+        self, model: nn.Module, config: ConfigDict, device: torch.device, ranks: Ranks, frozen: Collection[str]
+    ) -> None:
         self._ranks = ranks
         self._ddp = None
         if ranks.size > 1 and not config.run.safe_mode:
@@ -39,7 +42,7 @@ class Replica:
             )
         self.forward: nn.Module = self._ddp or model
         self._trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.norms = batch_norms(model)
+        self.norms = batch_norms(model, outside=frozen)
 
     def accumulating(self, is_last: bool) -> AbstractContextManager[object]:
         return self._ddp.no_sync() if self._ddp and not is_last else nullcontext()

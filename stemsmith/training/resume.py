@@ -8,12 +8,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.data.songs import Song
-from stemsmith.models.weights import load_weights
+from stemsmith.training.corpus import Corpus
 from stemsmith.training.schedules import Plateau
 from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.checkpoint import Checkpoint
-from stemsmith.utils.config import plain, resolve_config, separation_chunk
+from stemsmith.utils.config import plain, resolve_config, separation_chunk, trains_lora
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.names import dotted_items, matches_any
 
@@ -23,7 +23,11 @@ _FIXED = (
     *("training.model_type", "training.instruments", "training.target_instrument", "training.optimizer"),
 )
 _FREE_ALL_THE_SAME = ("model.*dropout", "model.use_torch_checkpoint", "model.multi_stft_*")
-_ONLY_AT_THE_START = ("run.pre_valid", "run.start_check_point", "run.load_*", "training.mask_init")
+_FIXED_UNDER_LORA = ("lora.*", "run.train_lora_*", "run.freeze_layers")
+_ONLY_AT_THE_START = (
+    *("run.pre_valid", "run.start_check_point", "run.load_*", "training.mask_init"),
+    *("run.source_stems", "run.checkpoint_exclude_prefixes", "run.lora_checkpoint_peft"),
+)
 _ADD_STATE_WHEN_ON = ("optimizer.amsgrad", "optimizer.centered", "optimizer.momentum")
 
 
@@ -36,13 +40,14 @@ class Circumstances:
     validation: str
 
     @classmethod
-    def of(
-        cls, config: ConfigDict, batch: int, training: Sequence[Song], validation: Sequence[Song]
-    ) -> "Circumstances":
+    def of(cls, config: ConfigDict, batch: int, corpus: Corpus) -> "Circumstances":
         inference, settings = config.inference, config.training
         method = [separation_chunk(config), inference.num_overlap, inference.normalize]
         method += [settings.valid_max_seconds, settings.other_fix]
-        return cls(batch, _digest(training, []), _digest(validation, method))
+        training, teacher = corpus.training.songs, []
+        if corpus.taught:
+            training, teacher = [*training, *corpus.taught.songs], [corpus.taught.teacher]
+        return cls(batch, _digest(training, teacher), _digest(corpus.validation.songs, method))
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,18 +62,21 @@ def _digest(songs: Sequence[Song], more: list[Any]) -> str:
     return hashlib.sha256(repr((traits, more)).encode()).hexdigest()[:16]
 
 
-def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) -> list[str]:
-    """Load the model and every part. Returns what the user should know."""
-    # Resolved again, so that a key added by a later release is no change.
-    earlier, config = resolve_config(checkpoint.config or {}), trainer.config
-    changes = _changes(earlier, config)
-    if refused := [_describe(key, *values) for key, values in changes.items() if _is_fixed(key, *values)]:
+def require_resumable(checkpoint: Checkpoint, config: ConfigDict) -> None:
+    earlier = _config_of(checkpoint)
+    lora = trains_lora(earlier) or trains_lora(config)
+    changes = _changes(earlier, config).items()
+    if refused := [_describe(key, *values) for key, values in changes if _is_fixed(key, *values, lora=lora)]:
         raise UserError(
             f"The run in {checkpoint.path.parent} cannot go on with a changed {'; '.join(refused)}. "
             "Undo that, or start a new run in another --results_path."
         )
-    saved = checkpoint.extras["training_state"]
-    load_weights(trainer.model, checkpoint)
+
+
+def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) -> list[str]:
+    """Load every part. Returns what the user should know."""
+    earlier, config, saved = _config_of(checkpoint), trainer.config, checkpoint.extras["training_state"]
+    changes = _changes(earlier, config)
     for name, part in parts.items():
         if name in saved:  # EMA or fp16 may have been turned on since
             part.load_state_dict(saved[name])
@@ -96,12 +104,19 @@ def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) 
     return notes
 
 
+def _config_of(checkpoint: Checkpoint) -> ConfigDict:
+    """Resolved again, so that a key added by a later release is no change."""
+    return resolve_config(checkpoint.config or {})
+
+
 def _changes(earlier: ConfigDict, config: ConfigDict) -> dict[str, tuple[Any, Any]]:
     before, now = (dict(dotted_items(plain(it))) for it in (earlier, config))
     return {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
 
 
-def _is_fixed(key: str, before: Any, now: Any) -> bool:
+def _is_fixed(key: str, before: Any, now: Any, lora: bool) -> bool:
+    if lora and matches_any(key, _FIXED_UNDER_LORA):
+        return True
     if matches_any(key, _ADD_STATE_WHEN_ON):
         return bool(now and not before)
     return matches_any(key, _FIXED) and not matches_any(key, _FREE_ALL_THE_SAME)

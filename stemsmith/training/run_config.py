@@ -6,9 +6,16 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from stemsmith.utils.config import ConfigSource, read_config, resolve_config
+from stemsmith.utils.config import ConfigSource, read_config, resolve_config, trains_lora
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.schema import RUN
+
+_WITH_A_START = ("source_stems", "checkpoint_exclude_prefixes", "train_lora_peft", "train_lora_loralib")
+_NEEDS = {
+    **dict.fromkeys((*_WITH_A_START, "lora_checkpoint_peft"), "start_check_point"),
+    **dict.fromkeys(("unlabelled_path", "unlabelled_share", "teacher_config_path"), "teacher"),
+    "teacher": "unlabelled_path",
+}
 
 
 def run_config(
@@ -17,8 +24,9 @@ def run_config(
     """Imports torch only where it has to read a checkpoint."""
     given = None if source is None else read_config(source)
     in_config = given["run"] if given and isinstance(given.get("run"), dict) else {}
-    results_path, start = (
-        overrides.get(f"run.{key}") or in_config.get(key) for key in ("results_path", "start_check_point")
+    results_path, start, adapter = (
+        overrides.get(f"run.{key}") or in_config.get(key)
+        for key in ("results_path", "start_check_point", "lora_checkpoint_peft")
     )
 
     if resume and results_path and (earlier := _earlier_config(Path(str(results_path)).expanduser())):
@@ -31,19 +39,44 @@ def run_config(
         hint = (earlier.get("training") or {}).get("model_type")
         config = resolve_config(given or earlier, {**inherited, **overrides}, model_type, hint)
     elif start:
-        from stemsmith.separation.loading import config_for
-        from stemsmith.utils.checkpoint import read_checkpoint
+        from stemsmith.separation.loading import config_for, open_model
 
-        config = config_for(read_checkpoint(str(start)), given, model_type, overrides)
+        config = config_for(open_model(str(start), adapter).described, given, model_type, overrides)
     elif given:
         config = resolve_config(given, overrides, model_type)
     else:
         no_run = f"There is no run to resume in {results_path or '--results_path'}. " if resume else ""
         raise UserError(f"{no_run}A new run needs --config_path: a YAML file, or a recipe such as bs_roformer_small.")
 
-    if missing := [f"--{key}" for key in ("data_path", "valid_path", "results_path") if not config.run[key]]:
-        raise UserError(f"Training needs {' and '.join(missing)}.")
+    _check_flags(config)
+    for key in ("start_check_point", "teacher"):
+        if "://" in (address := config.run[key] or ""):
+            config.run[key] = _safe_to_store(address)
     return config
+
+
+def _safe_to_store(address: str) -> str:
+    """A URL's password or token must not reach the config, so the file that it leads to stands for it."""
+    from stemsmith.separation.published import locate
+    from stemsmith.utils.download import without_secrets
+
+    return address if without_secrets(address) == address else str(locate(address))
+
+
+def _check_flags(config: ConfigDict) -> None:
+    run = config.run
+    needed = ["valid_path", "results_path"] if run.unlabelled_path else ["data_path", "valid_path", "results_path"]
+    if missing := [f"--{key}" for key in needed if not run[key]]:
+        raise UserError(f"Training needs {' and '.join(missing)}.")
+    for flag, other in _NEEDS.items():
+        if run[flag] != RUN.fields[flag].default and not run[other]:
+            raise UserError(f"--{flag} needs --{other} too.")
+    if run.unlabelled_share is not None and run.unlabelled_share < 1 and not run.data_path:
+        raise UserError("An --unlabelled_share below 1 needs labelled songs. Give --data_path, or leave it out.")
+    if run.lora_checkpoint_peft:
+        settled = ["source_stems", "checkpoint_exclude_prefixes", *(["freeze_layers"] if trains_lora(config) else [])]
+        if clash := next((flag for flag in settled if run[flag]), None):
+            raise UserError(f"--{clash} cannot change the adapter that --lora_checkpoint_peft gives. Leave one out.")
 
 
 def _earlier_config(folder: Path) -> dict[str, Any] | None:

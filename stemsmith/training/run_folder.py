@@ -1,5 +1,6 @@
 """The files of one run."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from torch import nn
 
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.scores import Scores
+from stemsmith.separation.adapters import folder_beside, write_adapter
+from stemsmith.training.fine_tuning import Adapters
 from stemsmith.training.judging import Verdict
 from stemsmith.training.state import Progress, Validation, records
 from stemsmith.utils.checkpoint import (
@@ -74,30 +77,43 @@ class RunFolder:
     @contextmanager
     def opened(self) -> Iterator[None]:
         """From here on the folder is this run's."""
-        remove_partial_files(self.path)
+        for folder in (self.path, *self.path.glob("*.ckpt_lora_")):
+            remove_partial_files(folder)
         with log_to_file(self.log_file):
             write_text(self.config_file, dump_yaml(plain(self.config)))
             yield
 
-    def save_scored(self, verdict: Verdict, validation: Validation) -> Path:
+    def save_scored(self, verdict: Verdict, validation: Validation, adapters: Adapters | None) -> Path:
         details = _stem_scores(verdict.scores[verdict.winner]) if self.config.run.each_metrics_in_name else ""
         path = self.path / best_name(self.config.training.model_type, validation["epoch"], verdict.sdr, details)
         earned = {key: value for key, value in validation.items() if key in ("epoch", "step", "weights", "sdr")}
-        write_checkpoint(path, self.config, verdict.model.state_dict(), validation=earned)
+        self._save(path, verdict.model, adapters, validation=earned)
         return path
 
-    def save_last(self, model: nn.Module, state: Mapping[str, Any], progress: Progress) -> None:
+    def save_last(
+        self, model: nn.Module, state: Mapping[str, Any], progress: Progress, adapters: Adapters | None
+    ) -> None:
         """Then prune: only files that this run names, and only once no checkpoint on disk counts on them."""
-        write_checkpoint(self.last_checkpoint, self.config, model.state_dict(), training_state=state)
+        self._save(self.last_checkpoint, model, adapters, training_state=state)
         history = progress.history
         kept = [*records(history)[-self.config.training.keep_best :], *(it for it in history if it["permanent"])]
         for file in self.path.glob("model_*.ckpt"):
             if any(file.name == it["file"] for it in kept):
                 continue
             if file.name in progress.superseded:  # or the folder's best would be chosen among unlike scores
-                file.replace(make_output_folder(self.path / "superseded") / file.name)
+                for part in filter(Path.exists, (folder_beside(file), file)):
+                    shutil.rmtree(place := make_output_folder(self.path / "superseded") / part.name, ignore_errors=True)
+                    part.replace(place)
             elif any(file.name == it["file"] for it in history):
+                shutil.rmtree(folder_beside(file), ignore_errors=True)
                 file.unlink()
+
+    def _save(self, path: Path, model: nn.Module, adapters: Adapters | None, **extras: Any) -> None:
+        """Adapters are merged, so that no reader can miss them. They are also saved alone, to be shared."""
+        if adapters:
+            write_adapter(folder_beside(path), model, adapters.lora, adapters.base, self.config)
+        weights = adapters.lora.merged_weights(model) if adapters else model.state_dict()
+        write_checkpoint(path, self.config, weights, **extras)
 
     def save_bad_batch(self, step: int, rank: int, group: Sequence[Batch], fault: str) -> Path | None:
         if len(list(self.bad_batches.glob("*.pt"))) >= MAX_BAD_BATCHES:

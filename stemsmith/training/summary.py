@@ -1,21 +1,22 @@
 """What a run is about to do, in a few lines."""
 
-from collections.abc import Iterator
-
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.data.augment import unsupported
 from stemsmith.data.examples import ALIGNED
 from stemsmith.data.songs import SongIndex
+from stemsmith.models.lora import Lora
+from stemsmith.training.corpus import Corpus
+from stemsmith.training.fine_tuning import Adapters
 from stemsmith.training.state import global_batch, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.config import output_stems
 from stemsmith.utils.devices import describe_device
-from stemsmith.utils.errors import counted
+from stemsmith.utils.errors import counted, some_of
 
 
-def summarise_run(trainer: Trainer, weights: str, training: SongIndex, validation: SongIndex, workers: int) -> str:
+def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, adapters: Adapters | None) -> str:
+    training, validation, taught = corpus.training, corpus.validation, corpus.taught
     config, ranks = trainer.config, trainer.ranks.size
     settings, audio = config.training, config.audio
     mixing = "stems aligned" if config.run.dataset_type == ALIGNED else "stems remixed across songs"
@@ -31,9 +32,12 @@ def summarise_run(trainer: Trainer, weights: str, training: SongIndex, validatio
         "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
         "weights": weights,
         "parameters": _parameters(trainer.model),
+        "frozen": _frozen(trainer.model) if trainer.frozen else "",
+        "LoRA": _adapters(adapters.lora) if adapters else "",
         "device": describe_device(trainer.device) + (f", the first of {ranks} ranks" if ranks > 1 else ""),
         "precision": trainer.precision + (" with GradScaler" if trainer.scaler.is_enabled() else ""),
-        "training": f"{_amount(training)}, {mixing}, {counted(workers, 'loader worker')}",
+        "training": f"{_amount(training)}, {mixing}, {counted(workers, 'loader worker')}" if training.songs else "",
+        "unlabelled": f"{_amount(taught)}, {corpus.taught_share:.0%} of the examples" if taught else "",
         "converted": _conversions(training, audio),
         "validation": _amount(validation) + excerpt,
         "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s",
@@ -46,19 +50,23 @@ def summarise_run(trainer: Trainer, weights: str, training: SongIndex, validatio
     return "\n".join(f"{label:<17}{text}" for label, text in rows.items() if text)
 
 
-def data_notes(config: ConfigDict, training: SongIndex, validation: SongIndex) -> Iterator[str]:
-    yield from (f"Training songs: {note}" for note in training.notes)
-    yield from (f"Validation songs: {note}" for note in validation.notes)
-    if names := unsupported(config.augmentations):
-        yield f"These augmentations are not supported yet, and are left out: {', '.join(names)}."
-
-
 def _parameters(model: nn.Module) -> str:
     def count(module: nn.Module) -> int:
         return sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
 
     parts = ", ".join(f"{name} {count(child):,}" for name, child in model.named_children() if count(child))
     return f"{count(model):,}" + (f" ({parts})" if parts else "")
+
+
+def _frozen(model: nn.Module) -> str:
+    count = sum(parameter.numel() for parameter in model.parameters() if not parameter.requires_grad)
+    return f"{count:,} more, {count / sum(it.numel() for it in model.parameters()):.1%} of all"
+
+
+def _adapters(lora: Lora) -> str:
+    variants = [name for key, name in (("use_dora", "DoRA"), ("use_rslora", "rsLoRA")) if lora.options[key]]
+    layers = f"rank {lora.options['r']} on {counted(len(lora.targets), 'layer')}"
+    return ", ".join([layers, *variants]) + (f"; in full: {some_of(lora.in_full)}" if lora.in_full else "")
 
 
 def _amount(index: SongIndex) -> str:

@@ -10,10 +10,12 @@ from torch import nn
 
 from stemsmith.data.batches import Batch
 from stemsmith.training.ema import Ema
+from stemsmith.training.freezing import frozen_modules
 from stemsmith.training.losses import build_loss
 from stemsmith.training.optimization import Optimization
 from stemsmith.training.replica import Replica
 from stemsmith.training.schedules import Schedule
+from stemsmith.utils.config import trains_lora
 from stemsmith.utils.devices import autocast, training_precision
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.ranks import Ranks
@@ -39,14 +41,19 @@ class Trainer:
         self.loss = build_loss(config)
         self.schedule = Schedule(config)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
+        # A network of the user's own may freeze parts of itself, and has its own idea of their mode.
+        fine_tunes = config.run.freeze_layers or trains_lora(config)
+        self.frozen = list(frozen_modules(model)) if fine_tunes else []
         # Copied before BatchNorm is made to talk to other ranks.
-        self.ema = Ema(model, config.training.ema_momentum) if config.training.ema_momentum else None
-        self.replica = Replica(model, config, device, ranks)
+        self.ema = Ema(model, config.training.ema_momentum, self.frozen) if config.training.ema_momentum else None
+        self.replica = Replica(model, config, device, ranks, self.frozen)
         self.optimization = Optimization(model, config, ranks)
 
     def step(self, batches: Sequence[Batch]) -> Step:
         """Accumulate over equal batches, then update on all ranks or on none."""
         self.model.train()
+        for name in self.frozen:
+            self.model.get_submodule(name).eval()
         # The forward pass itself moves BatchNorm's statistics, and one NaN would stay in them for good.
         statistics = [(it, it.clone()) for norm in self.replica.norms for it in norm.buffers()]
         own_loss, error = self._try_to_accumulate(batches)

@@ -1,0 +1,29 @@
+"""Parts of a model that do not train."""
+
+from collections.abc import Iterator, Sequence
+
+from torch import nn
+
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.names import select
+
+
+def freeze(model: nn.Module, patterns: Sequence[str]) -> set[str]:
+    """Returns the parameters' names. One that several layers share is frozen if any of them is."""
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    names = select(parameters, patterns, "--freeze_layers")
+    for name in names:
+        parameters[name].requires_grad_(False)
+    if names and not any(it.requires_grad for it in parameters.values()):
+        raise UserError(f"--freeze_layers {' '.join(patterns)} leaves nothing to train. Freeze less.")
+    return names
+
+
+def frozen_modules(model: nn.Module) -> Iterator[str]:
+    """The outermost modules in which nothing trains."""
+    for name, child in model.named_children():
+        trains = [parameter.requires_grad for parameter in child.parameters()]
+        if any(trains):
+            yield from (f"{name}.{inner}" for inner in frozen_modules(child))
+        elif trains:
+            yield name
