@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install peers
 
 demo: $(INSTALLED)
 	$(BIN)/python -m stemsmith demo
@@ -20,4 +20,12 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Other tools, for benchmarks only. Kept out of .venv, but run on its torch, so that comparisons are fair.
+peers: .peers/installed
+
+.peers/installed: benchmarks/peers.txt $(INSTALLED)
+	rm -rf .peers
+	$(BIN)/python -m pip install --no-deps --target .peers --requirement benchmarks/peers.txt
 	touch $@
