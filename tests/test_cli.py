@@ -34,7 +34,7 @@ def test_help_and_config_mistakes_need_no_torch(words, status):
         (["train"], "needs --config_path"),
         (["valid"], "required: --valid_path, --start_check_point"),
         ([*TRAIN, "--datapath", "x"], "Did you mean --data_path?"),
-        ([*TRAIN, "--launcher", "x", "--l1_loss_coef=2"], "MSST's --launcher, --l1_loss_coef"),
+        ([*TRAIN, "--launcher", "x", "--experiment=y"], "MSST's --launcher, --experiment"),
         ([*TRAIN, "and more"], "in quotes"),
         ([*TRAIN, "--set", "training.lr"], "KEY=VALUE"),
         ([*TRAIN, "--set", "training.model_type=os:system"], "may not name code"),

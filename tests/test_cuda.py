@@ -5,6 +5,8 @@ import torch
 
 import stemsmith
 from stemsmith.models.scan import chunked_scan, cuda_kernel, scan
+from stemsmith.training.losses import build_loss
+from stemsmith.utils.loss_schema import DEFAULT_COEFS
 from tests.helpers import agreement, every_type, logged, save_model, tiny_config
 from tests.runs import assert_same_run
 
@@ -40,6 +42,16 @@ def test_lora_learns_and_its_adapter_scores_the_same_on_the_cpu(model_type, prec
     assert run.best_sdr > logged(run.folder)[0]["valid/sdr"]
     scores = stemsmith.validate(stemsmith.load(base, device="cpu", adapter=run.folder), songs)
     assert scores["mean"]["sdr"] == pytest.approx(run.best_sdr, abs=0.1)
+
+
+@pytest.mark.parametrize("name", DEFAULT_COEFS)
+def test_a_loss_on_the_gpu_agrees_with_the_cpu(name):
+    loss = build_loss(tiny_config(training={"loss": name, "stem_weights": {"bass": 2}, "coarse_loss_clip": False}))
+    estimate, target = torch.randn(2, 3, 4, 2, 8192)
+    batch = estimate, target, target.sum(dim=1), torch.rand(3, 4) > 0.3
+    expected = loss(*batch).item()
+    with torch.autocast("cuda"):
+        assert loss(*(it.cuda() for it in batch)).item() == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_mamba_kernel_agrees_with_the_plain_scan():

@@ -18,6 +18,7 @@ from stemsmith.utils.fields import (
     stem_name,
     text,
 )
+from stemsmith.utils.loss_schema import TRAINING_LOSS_FIELDS
 
 AUDIO = Section(
     {
@@ -42,7 +43,7 @@ TRAINING = Section(
         # Checked when training starts: a config with a name we lack must still separate.
         "optimizer": Field(keyword, "adam"),
         "scheduler": Field(keyword, "reducelronplateau"),
-        "loss": Field(keyword, "default"),
+        **TRAINING_LOSS_FIELDS,
         "lr": Field(positive, 1e-4),
         "patience": Field(integer(0), 10),
         "reduce_factor": Field(fraction, 0.5),
@@ -72,7 +73,7 @@ TRAINING = Section(
         "early_stop": Field(or_off(integer())),
         "max_bad_steps": Field(integer(), 10),
     },
-    kept=("q", "coarse_loss_clip", "max_class_presence_ratio"),
+    kept=("max_class_presence_ratio",),
     dead=("augmentation", "augmentation_*", "use_mp3_compress", "read_metadata_procs", "*precompute_*"),
 )
 

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from stemsmith.separation.separator import Separator
 
 _MSST_ONLY = (
-    *("loss", "*_coef", "use_standard_loss"),
     *("set_per_process_memory_fraction", "launcher", "experiment", "run_name", "verbose"),
     *("store_dir", "draw_spectro", "bigshifts", "filename_template", "num_workers", "pin_memory"),
 )

@@ -4,7 +4,7 @@ import argparse
 import signal
 from dataclasses import fields
 
-from stemsmith.cli import flags
+from stemsmith.cli import flags, loss_flags
 from stemsmith.utils.schema import RUN
 
 USAGE = "%(prog)s --config_path YAML --data_path DIR --valid_path DIR --results_path DIR [more flags]"
@@ -52,6 +52,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--unlabelled_share", type=float, metavar="X", help="of the examples (default: 0.5, or 1 with no --data_path)"
     )
 
+    loss_flags.add_flags(parser)
+
     scoring = parser.add_argument_group("validation")
     _add_switch(scoring, "--pre_valid", "score before the first step too")
     scoring.add_argument("--metrics", nargs="+", choices=["sdr"], help="what to score")
@@ -91,6 +93,7 @@ def run(args: argparse.Namespace) -> int:
 
     given = {name: value for name, value in vars(args).items() if value not in (None, "")}
     overrides = flags.overrides(args) | {f"run.{key}": given[key] for key in RUN.fields if key in given}
+    overrides |= loss_flags.overrides(args)
     config = run_config(args.config_path, overrides, args.model_type, args.resume)
 
     from stemsmith.training.run import start

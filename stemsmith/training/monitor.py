@@ -40,6 +40,7 @@ class Monitor:
         self.dashboards = dashboards if trainer.ranks.is_main else []
         self._started = time.monotonic()
         self._pending: list[tuple[float, float, float, float]] = []  # loss, norm, seconds, seconds waited
+        self._terms: dict[str, list[float]] = {}
         self._complained: set[str] = set()
 
     @contextmanager
@@ -66,6 +67,8 @@ class Monitor:
 
     def count(self, step: Step, epoch: int, seconds: float, waited: float) -> None:
         self._pending.append((step.loss, step.grad_norm, seconds, waited))
+        for name, value in step.terms.items():
+            self._terms.setdefault(name, []).append(value)
         self._bar.set_description(f"epoch {epoch}", refresh=False)
         self._bar.set_postfix(loss=_finite_mean(loss for loss, *_ in self._pending), refresh=False)
         self._bar.update()
@@ -75,11 +78,12 @@ class Monitor:
         if not self._pending:
             return {}
         losses, norms, seconds, waits = zip(*self._pending, strict=True)
-        self._pending = []
+        terms, self._pending, self._terms = self._terms, [], {}
         config = self.trainer.config
         samples = len(losses) * global_batch(config, self.trainer.ranks.size) * config.audio.chunk_size
         return {
             "train/loss": _finite_mean(losses),
+            **{f"train/loss/{name}": _finite_mean(values) for name, values in terms.items()},
             "train/grad_norm": _finite_mean(norms),
             "train/lr": self.trainer.optimization.lr,
             "train/audio_seconds_per_second": samples / config.audio.sample_rate / sum(seconds),
@@ -97,10 +101,15 @@ class Monitor:
             self._attempt(dashboard.name, partial(dashboard.log, step, numbers, clips))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seconds": time.monotonic() - self._started, "pending": list(self._pending)}
+        terms = {name: list(values) for name, values in self._terms.items()}
+        return {"seconds": time.monotonic() - self._started, "pending": list(self._pending), "terms": terms}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._started, self._pending = time.monotonic() - saved["seconds"], list(saved["pending"])
+        # A state without terms is from when the loss was one term.
+        names = self.trainer.loss.names
+        whole = {names[0]: [loss for loss, *_ in self._pending]} if len(names) == 1 else {}
+        self._terms = {name: list(values) for name, values in saved.get("terms", whole).items()}
 
     def _attempt(self, name: str, action: Callable[[], None]) -> bool:
         try:

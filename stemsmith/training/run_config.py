@@ -8,6 +8,8 @@ from ml_collections import ConfigDict
 
 from stemsmith.utils.config import ConfigSource, read_config, resolve_config, trains_lora
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
+from stemsmith.utils.loss_schema import check_loss, loss_notes
 from stemsmith.utils.schema import RUN
 
 _WITH_A_START = ("source_stems", "checkpoint_exclude_prefixes", "train_lora_peft", "train_lora_loralib")
@@ -52,6 +54,9 @@ def run_config(
     for key in ("start_check_point", "teacher"):
         if "://" in (address := config.run[key] or ""):
             config.run[key] = _safe_to_store(address)
+    check_loss(config)
+    for note in loss_notes(config):
+        log.warning(note)
     return config
 
 

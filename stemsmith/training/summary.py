@@ -13,6 +13,7 @@ from stemsmith.training.trainer import Trainer
 from stemsmith.utils.config import output_stems
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.errors import counted, some_of
+from stemsmith.utils.loss_schema import describe_loss
 
 
 def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, adapters: Adapters | None) -> str:
@@ -44,7 +45,7 @@ def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, 
         "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else plateau}",
         "optimizer": f"{settings.optimizer} at {rates}" + (", sharded" if trainer.optimization.sharded else ""),
         "EMA": settings.ema_momentum or "off",
-        "loss": settings.loss,
+        "loss": describe_loss(config),
         "run folder": config.run.results_path,
     }
     return "\n".join(f"{label:<17}{text}" for label, text in rows.items() if text)

@@ -1,7 +1,7 @@
 """One optimizer step, and everything that a step changes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -32,6 +32,8 @@ class Step(NamedTuple):
     """What went wrong. A routine fp16 overflow skips the update, but is no fault."""
     suspect: bool = False
     """This rank's batch may be the cause."""
+    terms: Mapping[str, float] = {}
+    """What adds up to `loss`, by name."""
 
 
 class Trainer:
@@ -56,8 +58,9 @@ class Trainer:
             self.model.get_submodule(name).eval()
         # The forward pass itself moves BatchNorm's statistics, and one NaN would stay in them for good.
         statistics = [(it, it.clone()) for norm in self.replica.norms for it in norm.buffers()]
-        own_loss, error = self._try_to_accumulate(batches)
-        loss, failed = self.ranks.mean([own_loss, error is not None])
+        own_terms, error = self._try_to_accumulate(batches)
+        *terms, failed = self.ranks.mean([*own_terms, error is not None])
+        loss, own_loss = sum(terms), sum(own_terms)
         if failed:
             step = Step(loss, math.nan, False, next(filter(None, self.ranks.gather(error))), error is not None)
         else:
@@ -70,28 +73,28 @@ class Trainer:
             for buffer, before in statistics:
                 buffer.copy_(before)
         self.model.zero_grad()
-        return step
+        return step._replace(terms=dict(zip(self.loss.names, terms, strict=True)))
 
-    def _try_to_accumulate(self, batches: Sequence[Batch]) -> tuple[float, str | None]:
+    def _try_to_accumulate(self, batches: Sequence[Batch]) -> tuple[list[float], str | None]:
         try:
             return self._accumulate(batches), None
         except Exception as error:
             if isinstance(error, UserError) or not self.config.run.safe_mode:
                 raise
-            return math.nan, f"{type(error).__name__}: {error}"
+            return [math.nan] * len(self.loss.names), f"{type(error).__name__}: {error}"
 
-    def _accumulate(self, batches: Sequence[Batch]) -> float:
-        total = torch.zeros((), device=self.device)
+    def _accumulate(self, batches: Sequence[Batch]) -> list[float]:
+        total = torch.zeros(len(self.loss.names), device=self.device)
         for batch in batches:
             mixture = batch.mixture.to(self.device, non_blocking=True)
             target = batch.target.to(self.device, non_blocking=True)
             with self.replica.accumulating(is_last=batch is batches[-1]):
                 with autocast(self.device, self.precision):
                     estimate = self.replica.forward(mixture)
-                loss = self.loss(estimate, target, mixture) / len(batches)
-                self.scaler.scale(loss).backward()
-            total += loss.detach()
-        return total.item()
+                terms = self.loss.terms(estimate, target, mixture) / len(batches)
+                self.scaler.scale(terms.sum()).backward()
+            total += terms.detach()
+        return total.tolist()
 
     def _update(self, loss: float, own_loss: float) -> Step:
         optimizer, clip = self.optimization.optimizer, self.config.training.grad_clip
