@@ -8,9 +8,19 @@ from typing import Any
 from torch import nn
 
 from stemsmith.models.network import BandSplitNetwork
-from stemsmith.utils.config import parse_field
 from stemsmith.utils.errors import UserError, did_you_mean, some_of
-from stemsmith.utils.fields import Field, boolean, by_name, choice, fraction, integer, positive, several, text
+from stemsmith.utils.fields import (
+    Field,
+    boolean,
+    by_name,
+    choice,
+    fraction,
+    integer,
+    parse_field,
+    positive,
+    several,
+    text,
+)
 from stemsmith.utils.names import is_within
 
 LORALIB_KEYS = ("merge_weights", "enable_lora", "fan_in_fan_out")

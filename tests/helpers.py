@@ -8,9 +8,11 @@ import torch
 from torch import nn
 
 import stemsmith
+from stemsmith.training.corpus import gather_corpus, index_run
 from stemsmith.utils.checkpoint import write_checkpoint
 from stemsmith.utils.config import plain
 from stemsmith.utils.model_types import MODEL_TYPES
+from stemsmith.utils.ranks import Ranks
 from stemsmith.utils.yaml_text import dump_yaml
 
 ROOT = Path(__file__).parent.parent
@@ -124,3 +126,10 @@ def save_model(path, model_type="bs_roformer", **sections):
 def output_of(model):
     with torch.no_grad():
         return model.eval()(torch.from_numpy(noise(2, 4096))[None])[0]
+
+
+def corpus_of(config, folder, **run):
+    """What a run on these songs would train on."""
+    run = {"data_path": folder, "valid_path": folder} | run
+    config = stemsmith.load_config(config, {f"run.{key}": value for key, value in run.items()})
+    return gather_corpus(config, index_run(config), torch.device("cpu"), Ranks())

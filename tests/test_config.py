@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stemsmith import UserError, load_config
+from stemsmith.utils.augmentation_schema import STEM_AUGMENTATIONS
 from stemsmith.utils.config import plain, recipes
 from stemsmith.utils.model_types import MODEL_TYPES
-from stemsmith.utils.schema import SECTIONS, STEM_AUGMENTATIONS
+from stemsmith.utils.schema import SECTIONS
 from stemsmith.utils.yaml_text import dump_yaml, parse_yaml
 from tests.helpers import ROOT, save_config
 

@@ -10,19 +10,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stemsmith import UserError
-from stemsmith.data.augment import unsupported
 from stemsmith.data.batches import stream_batches
-from stemsmith.data.examples import Examples
+from stemsmith.data.layouts import list_songs
 from stemsmith.data.songs import index_songs
+from stemsmith.data.stem_names import StemNames
 from stemsmith.utils.audio import AudioFile, fit_length, resample
-from tests.helpers import RATE, STEMS, noise, tiny_config, write
+from stemsmith.utils.files import as_paths
+from tests.helpers import RATE, STEMS, corpus_of, noise, tiny_config, write
 
 AUGMENTED = {"enable": True, "loudness": True, "all": {"channel_shuffle": 0.5, "random_polarity": 0.5}}
 
 
 def examples_of(folder, **sections):
-    config = tiny_config(**sections)
-    return Examples(index_songs(folder, config.training.instruments).songs, config)
+    return corpus_of(tiny_config(**sections), folder).examples
+
+
+def songs_in(folders, instruments=STEMS):
+    names = StemNames(tiny_config(training={"instruments": instruments}))
+    return index_songs(list_songs(as_paths(folders), names, "train"), names).require_readable()
 
 
 @pytest.fixture
@@ -43,27 +48,32 @@ def test_untidy_folders_are_found(tmp_path):
     write(tmp_path / "samples/kick.wav", noise(2, 100))
     (song / "loop").symlink_to(tmp_path)
 
-    index = index_songs(tmp_path, STEMS)
+    index = songs_in(tmp_path, STEMS)
     [found] = index.songs
     assert found.name == "...album [2020]/Él 歌"
-    assert [file.path.name for file in found.stems.values()] == ["drums.flac", "bass.mp3", "other.aiff", "Vocals.WAV"]
+    assert [stem.files[0].path.name for stem in found.stems.values()] == [
+        "drums.flac",
+        "bass.mp3",
+        "other.aiff",
+        "Vocals.WAV",
+    ]
     passed_over, two_files, unused = index.notes
     assert "samples" in passed_over
     assert "Vocals.WAV, not vocals.ogg" in two_files
-    assert unused == "No instrument uses these stem files: guitar (1 song), preview (1 song)."
+    assert unused.startswith("No instrument uses these stem files: guitar (1 song), preview (1 song).")
 
 
 def test_songs_of_one_name_stay_apart_and_a_repeated_folder_counts_once(songs, tmp_path):
     shutil.copytree(songs / "song0", tmp_path / "song0")
-    names = [song.name for song in index_songs([songs, tmp_path, songs], STEMS).songs]
+    names = [song.name for song in songs_in([songs, tmp_path, songs], STEMS).songs]
     assert len(names) == len(set(names)) == 3
 
 
 def test_folders_without_songs_are_refused(songs, tmp_path):
     with pytest.raises(UserError, match="holds no audio"):
-        index_songs(tmp_path, STEMS)
+        songs_in(tmp_path, STEMS)
     with pytest.raises(UserError, match=r"Cannot read the folder .*typo"):
-        index_songs(tmp_path / "typo", STEMS)
+        songs_in(tmp_path / "typo", STEMS)
     with pytest.raises(UserError, match=r"file for piano.*unused: bass, drums, other"):
         examples_of(songs, training={"instruments": ["vocals", "piano"]})
 
@@ -73,7 +83,7 @@ def test_all_unreadable_files_are_named_at_once(ramps):
     write(ramps / "1/drums.wav", noise(2, 0))
     write(ramps / "2/other.wav", noise(6, 10))
     with pytest.raises(UserError, match=r"(?s)bass\.wav.*drums\.wav holds no audio.*other\.wav has 6 channels"):
-        index_songs(ramps, STEMS)
+        songs_in(ramps, STEMS)
 
 
 @pytest.mark.parametrize("suffix", [".wav", ".aiff", ".flac", ".mp3"])
@@ -104,18 +114,22 @@ def test_a_missing_stem_is_reported_and_a_short_one_padded(tmp_path):
     write(tmp_path / "a/vocals.wav", np.ones((1, 100)))
     write(tmp_path / "b/other.wav", np.ones((2, 100)))
     two = {"instruments": ["vocals", "other"]}
-    assert "No other file in 1 song: a." in index_songs(tmp_path, two["instruments"]).notes
+    assert "No other file in 1 song: a." in songs_in(tmp_path, two["instruments"]).notes
 
     remixed = examples_of(tmp_path, training=two)[0]
     assert (remixed.mixture[:, :100] == 2).all() and not remixed.mixture[:, 100:].any()
     assert (examples_of(tmp_path, training=two, run={"dataset_type": 4})[0].mixture[:, :100] == 1).all()
 
 
-def test_only_the_chunk_is_decoded(ramps, monkeypatch):
+@pytest.mark.parametrize("least", [0, 1e-3])
+def test_only_the_chunk_is_decoded_and_silence_is_never_read(ramps, monkeypatch, least):
+    write(ramps / "0/drums.wav", np.zeros((2, 20_000)))
+    examples = examples_of(ramps, audio={"min_mean_abs": least})
     sizes, decode = [], soundfile.SoundFile.read
     monkeypatch.setattr(soundfile.SoundFile, "read", lambda it, n, **kw: sizes.append(n) or decode(it, n, **kw))
-    examples_of(ramps)[0]
-    assert sizes == [8192] * 4
+    for index in range(10):
+        examples[index]
+    assert sizes == [8192] * 40
 
 
 @given(rate=st.sampled_from([16000, 44100, 48000, 96000]), start=st.integers(0, 50_000), length=st.integers(1, 9000))
@@ -147,12 +161,6 @@ def test_each_augmentation_and_a_stem_section_over_all(songs):
         for enable in (False, True)
     )
     np.testing.assert_array_equal(on, off[:, ::-1] * np.array([-0.5, 0.5, -0.5, -0.5])[:, None, None])
-
-
-def test_unsupported_augmentations_are_listed():
-    settings = {"enable": True, "mixup": False, "mixup_loudness_min": 0.5}
-    settings["vocals"] = {"pitch_shift": 0.1, "pitch_shift_max_semitones": 5, "time_stretch": 0}
-    assert unsupported(tiny_config(augmentations=settings).augmentations) == ["pitch_shift"]
 
 
 def test_normalize_standardises_each_example(songs, tmp_path):

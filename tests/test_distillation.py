@@ -2,7 +2,6 @@ import os
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,9 +9,7 @@ import stemsmith
 from stemsmith import UserError
 from stemsmith.data.examples import Blend
 from stemsmith.data.synthetic import compose
-from stemsmith.training.corpus import gather_corpus
-from stemsmith.utils.ranks import Ranks
-from tests.helpers import STEMS, agreement, logged, read, save_model, tiny_config, write
+from tests.helpers import STEMS, agreement, corpus_of, logged, read, save_model, tiny_config, write
 from tests.runs import assert_same_run
 
 
@@ -25,7 +22,7 @@ def plain(tmp_path):
 
 def corpus(teacher, plain, songs, training=None, **run):
     run |= {"teacher": teacher, "unlabelled_path": plain, "valid_path": songs}
-    return gather_corpus(tiny_config(training=training or {}, run=run), torch.device("cpu"), Ranks())
+    return corpus_of(tiny_config(training=training or {}), None, **run)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +72,7 @@ def test_labelled_songs_are_mixed_in(base, plain, songs):
 
 def test_each_song_is_separated_once_for_each_teacher_and_version(base, plain, songs, tmp_path):
     def files(teacher):
-        paths = [song.stems["bass"].path for song in corpus(teacher, plain, songs).taught.songs]
+        paths = [song.stems["bass"].files[0].path for song in corpus(teacher, plain, songs).taught.songs]
         return [(path, path.stat().st_mtime_ns) for path in paths]
 
     first = files(base)

@@ -111,7 +111,7 @@ def test_a_plateau_lowers_the_learning_rate(songs, tmp_path):
 
 def test_a_start_checkpoint_brings_its_weights_and_config_but_not_its_folders(run, cli, songs, tmp_path):
     start = ["train", "--start_check_point", run.folder, "--results_path", tmp_path, "--device", "cpu"]
-    assert "needs --data_path and --valid_path" in cli(*start).err
+    assert "needs --data_path" in cli(*start).err
     more = ["--data_path", songs, "--valid_path", songs, "--pre_valid", "--set", "training.num_epochs=1"]
     assert cli(*start, *more).status == 0
     assert logged(tmp_path)[0]["valid/sdr"] == run.best_sdr
@@ -126,7 +126,7 @@ def test_start_up_names_what_it_leaves_out_or_converts(songs, tmp_path):
     stemsmith.train(config, songs, songs, tmp_path)
     log = (tmp_path / "train.log").read_text()
     assert "No instrument uses these stem files: bass (2 songs), drums (2 songs)" in log
-    assert "left out: mixup" in log and "4 files to mono" in log
+    assert "augmentations    mixup" in log and "4 files to mono" in log
 
 
 def test_nothing_in_the_results_folder_is_overwritten(run, songs, tmp_path):

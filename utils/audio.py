@@ -5,7 +5,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,27 +14,28 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from stemsmith.utils.errors import UserError
+from stemsmith.utils import containers
+from stemsmith.utils.errors import UnreadableAudio
 from stemsmith.utils.files import atomic_write
 
 Audio = NDArray[np.float32]
 
 # Lossless first: the order also decides between two files of one stem.
-AUDIO_SUFFIXES = (
-    *(".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au"),
-    *(".ogg", ".oga", ".opus", ".mp3"),
-    *(".m4a", ".aac", ".wma"),  # libsndfile cannot read these; listed so that they are named, not ignored
-)
+_LOSSLESS = (".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au")
+AUDIO_SUFFIXES = (*_LOSSLESS, ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma")
+_VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".webm", ".avi")
+_BEYOND_LIBSNDFILE = (".m4a", ".aac", ".wma", *_VIDEO_SUFFIXES)
 _RESAMPLER_REACH = 512  # samples on each side, at the lower rate, that shape a resampled one
 _LENGTH_SLACK = 8192  # an MP3's header gives its length only to a few frames
 
 
-class UnreadableAudio(UserError):
-    pass
-
-
 def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def is_recording(path: Path) -> bool:
+    """Audio, or a video for its sound."""
+    return is_audio(path) or path.suffix.lower() in _VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,28 @@ class AudioFile:
     sample_rate: int
     channels: int
     frames: int
+    track: int = 0
+    """Which of a container's audio streams."""
 
     @classmethod
-    def probe(cls, path: Path) -> "AudioFile":
-        """Read the header alone."""
-        with _open(path) as file:
-            if file.frames == 0:
-                raise UnreadableAudio(f"{path} holds no audio. Replace or remove it.")
-            if _promises_more(file.extra_info):
-                raise UnreadableAudio(f"{path} is cut short: its header promises more audio. Copy it again.")
-            if file.channels > 2:
-                raise UnreadableAudio(f"{path} has {file.channels} channels. Mix it down to stereo or mono.")
-            return cls(path, file.samplerate, file.channels, file.frames)
+    def probe(cls, path: Path, track: int = 0) -> "AudioFile":
+        """Read the header alone, where that gives the length."""
+        if path.suffix.lower() in _BEYOND_LIBSNDFILE:
+            found = cls(path, *containers.probe(path, track), track)
+        else:
+            with _open(path) as file:
+                found = cls(path, file.samplerate, file.channels, file.frames)
+                if file.frames and _promises_more(file.extra_info):
+                    raise UnreadableAudio(f"{path} is cut short: its header promises more audio. Copy it again.")
+        if found.frames == 0:
+            raise UnreadableAudio(f"{path} holds no audio. Replace or remove it.")
+        if found.channels > 2:
+            raise UnreadableAudio(f"{path} has {found.channels} channels. Mix it down to stereo or mono.")
+        return found
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.path.suffix.lower() in _LOSSLESS
 
     @property
     def seconds(self) -> float:
@@ -77,19 +88,39 @@ class AudioFile:
 
     def decode(self, start: int = 0, frames: int | None = None) -> Audio:
         """The file's own samples."""
-        if start >= self.frames:
-            return np.zeros((self.channels, 0), np.float32)
-        with _open(self.path) as file:
-            try:
-                file.seek(start)
-                audio = file.read(-1 if frames is None else frames, dtype="float32", always_2d=True).T
-            except (soundfile.LibsndfileError, ValueError, MemoryError) as error:
-                raise UnreadableAudio(f"{self.path} is damaged or cut short. Replace it.") from error
-        if audio.shape[1] < min(self.frames - start, frames or self.frames) - _LENGTH_SLACK:
+        size = min(self.frames - start, self.frames if frames is None else frames)
+        blocks = list(self.blocks(size, start, size)) if size > 0 else []
+        return blocks[0] if blocks else np.zeros((self.channels, 0), np.float32)
+
+    def blocks(self, size: int, start: int = 0, frames: int | None = None) -> Iterator[Audio]:
+        """The file's own samples, `size` at a time. Damage is raised where it is met."""
+        wanted = left = self.frames - start if frames is None else frames
+        if self.path.suffix.lower() in _BEYOND_LIBSNDFILE:
+            source = containers.blocks(self.path, self.track, size, start, wanted)
+        else:
+            source = _blocks(self.path, size, start, wanted)
+        for block in source:
+            left -= block.shape[1]
+            yield block
+        if left > _LENGTH_SLACK:
             raise UnreadableAudio(f"{self.path} is damaged or cut short. Replace it.")
-        if not np.isfinite(audio).all():
-            raise UnreadableAudio(f"{self.path} holds NaN or infinite samples. Export it again.")
-        return audio
+
+
+def _blocks(path: Path, size: int, start: int, frames: int) -> Iterator[Audio]:
+    with _open(path) as file:
+        # libsndfile is several times slower than NumPy at turning 16 bits into floats.
+        dtype, scale = ("int16", 2**-15) if file.subtype == "PCM_16" else ("float32", 1)
+        try:
+            file.seek(start)
+            for done in range(0, frames, size):
+                stored = file.read(min(size, frames - done), dtype=dtype, always_2d=True).T
+                if not stored.size:
+                    return
+                if not file.subtype.startswith("PCM") and not np.isfinite(stored).all():
+                    raise UnreadableAudio(f"{path} holds NaN or infinite samples. Export it again.")
+                yield np.multiply(stored, np.float32(scale), out=np.empty(stored.shape, np.float32))
+        except (soundfile.LibsndfileError, ValueError, MemoryError) as error:
+            raise UnreadableAudio(f"{path} is damaged or cut short. Replace it.") from error
 
 
 def _promises_more(header_log: str) -> bool:
@@ -120,7 +151,8 @@ def fit_channels(audio: Audio, channels: int) -> Audio:
 
 def fit_length(audio: Audio, length: int) -> Audio:
     """Cut, or pad with silence."""
-    return np.pad(audio[:, :length], ((0, 0), (0, max(0, length - audio.shape[1]))))
+    missing = length - audio.shape[1]
+    return np.pad(audio, ((0, 0), (0, missing))) if missing > 0 else audio[:, :length]
 
 
 def gain_to_fit(stems: Iterable[Audio]) -> float:

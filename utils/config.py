@@ -8,14 +8,15 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
+from stemsmith.utils.augmentation_schema import AUGMENTATIONS, STEM_AUGMENTATIONS
 from stemsmith.utils.config_checks import complete
 from stemsmith.utils.errors import UserError, did_you_mean
-from stemsmith.utils.fields import REQUIRED, Field, Section, is_null
+from stemsmith.utils.fields import Section, is_null, parse_field
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.log import log
 from stemsmith.utils.model_types import MODEL_TYPES, choose_type
 from stemsmith.utils.names import is_within
-from stemsmith.utils.schema import AUGMENTATIONS, FREE_FORM, SECTIONS, STEM_AUGMENTATIONS, TRAINING
+from stemsmith.utils.schema import FREE_FORM, SECTIONS, TRAINING
 from stemsmith.utils.yaml_text import read_yaml
 
 ConfigSource: TypeAlias = PathLike | Mapping[str, Any] | ConfigDict
@@ -118,17 +119,6 @@ def _assign(raw: dict[str, Any], dotted_key: str, value: Any) -> None:
     for parent in parents:
         raw = _section(raw, parent)
     raw[key] = value
-
-
-def parse_field(key: str, field: Field, value: Any) -> Any:
-    if is_null(value):
-        if field.default is REQUIRED:
-            raise UserError(f"{key} is missing from the config. Add it.")
-        return field.default
-    try:
-        return field.parse(value)
-    except ValueError as wanted:
-        raise UserError(f"{key} must be {wanted}, not {value!r}.") from None
 
 
 @dataclass

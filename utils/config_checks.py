@@ -31,6 +31,11 @@ def _settle_stems(training: dict[str, Any]) -> None:
         raise UserError(f"training.instruments names a stem twice: {instruments}. List each once.")
     if any("," in name for name in instruments):
         raise UserError(f"training.instruments has a comma inside a name. Write [{', '.join(instruments)}].")
+    for name in training["stem_files"] or ():
+        if name.casefold() not in by_folded_name:
+            raise UserError(
+                f"training.stem_files has {name}, which is not in training.instruments ({', '.join(instruments)})."
+            )
     if target is not None:
         if target.casefold() not in by_folded_name:
             raise UserError(

@@ -1,5 +1,6 @@
 """Where a model runs, and in what precision."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -39,6 +40,10 @@ def _cuda_device(index: int) -> torch.device:
             "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu."
         )
     return torch.device("cuda", index)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe_device(device: torch.device) -> str:

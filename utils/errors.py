@@ -11,6 +11,10 @@ class UserError(Exception):
     """The command's exit status."""
 
 
+class UnreadableAudio(UserError):
+    pass
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append that names the nearest known word, or nothing where none is near."""
     nearest = get_close_matches(word, list(known), n=1)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stemsmith.utils.errors import UserError
 from stemsmith.utils.names import dotted_items, matches_any
 
 Parser = Callable[[Any], Any]
@@ -23,7 +24,7 @@ class Field:
 class Section:
     fields: Mapping[str, Field]
     kept: tuple[str, ...] = ()
-    """Patterns of MSST's keys that nothing here reads. They are stored as they came."""
+    """Patterns of keys that are stored as they came: training parses them when it starts, or nothing reads them."""
     dead: tuple[str, ...] = ()
     """Patterns of keys that change no result, here or in MSST. They are dropped."""
 
@@ -39,6 +40,17 @@ class Section:
 
 def is_null(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip().lower() in ("", "none", "null"))
+
+
+def parse_field(key: str, field: Field, value: Any) -> Any:
+    if is_null(value):
+        if field.default is REQUIRED:
+            raise UserError(f"{key} is missing from the config. Add it.")
+        return field.default
+    try:
+        return field.parse(value)
+    except ValueError as wanted:
+        raise UserError(f"{key} must be {wanted}, not {value!r}.") from None
 
 
 def _finite(value: Any) -> float | None:
@@ -69,9 +81,13 @@ def _number(wanted: str, fits: Callable[[float], bool]) -> Parser:
     return parse
 
 
+def within(least: float, most: float) -> Parser:
+    return _number(f"a number from {least} to {most}", lambda x: least <= x <= most)
+
+
 positive = _number("a number above 0", lambda x: x > 0)
 non_negative = _number("a number of 0 or more", lambda x: x >= 0)
-probability = _number("a number from 0 to 1", lambda x: 0 <= x <= 1)
+probability = within(0, 1)
 fraction = _number("a number from 0 up to, but not including, 1", lambda x: 0 <= x < 1)
 
 

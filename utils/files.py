@@ -1,6 +1,7 @@
 """Finding files, and writing them so that a crash never leaves half of one."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,12 +9,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.names import matches_any
 
 PathLike = str | os.PathLike[str]
 
 # Not every name with a leading dot: "...And Justice for All" is a song.
-_CLUTTER = ("._*", "__MACOSX", ".AppleDouble", ".Trash*", ".git", ".cache", ".venv", ".ipynb_checkpoints", ".snapshot*")
+_CLUTTER = re.compile(r"\.(_|Trash|snapshot)|(__MACOSX|\.(AppleDouble|git|cache|venv|ipynb_checkpoints))$")
 
 
 def as_paths(one_or_more: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -72,16 +72,23 @@ def make_output_folder(path: PathLike) -> Path:
     return folder
 
 
-def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:
+def walk(folder: Path, ancestors: frozenset[tuple[int, int]] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:
     """Each folder of a tree with its files, in name order. Follows links; passes over what tools leave behind."""
-    real = folder.resolve()
-    if real in ancestors:
-        return
     try:
-        entries = sorted(entry for entry in folder.iterdir() if not matches_any(entry.name, _CLUTTER))
+        status = folder.stat()
+        if status.st_ino and (status.st_dev, status.st_ino) in ancestors:
+            return
+        with os.scandir(folder) as found:
+            entries = sorted((it.name, _is_folder(it)) for it in found if not _CLUTTER.match(it.name))
     except OSError as error:
         raise UserError(f"Cannot read the folder {folder}: {error.strerror}. Check the path.") from error
-    subfolders = [entry for entry in entries if entry.is_dir()]
-    yield folder, sorted(set(entries) - set(subfolders))
-    for subfolder in subfolders:
-        yield from walk(subfolder, ancestors | {real})
+    yield folder, [folder / name for name, is_folder in entries if not is_folder]
+    for name in (name for name, is_folder in entries if is_folder):
+        yield from walk(folder / name, ancestors | {(status.st_dev, status.st_ino)})
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads to itself
+        return False

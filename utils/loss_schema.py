@@ -6,6 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from stemsmith.utils.augmentation_schema import shortest_chunk
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Field, boolean, by_name, keyword, non_negative, probability, several
 from stemsmith.utils.model_types import LOSS_FIELDS
@@ -74,6 +75,7 @@ def describe_loss(config: ConfigDict) -> str:
 
 
 def check_loss(config: ConfigDict) -> None:
+    size_key, size = shortest_chunk(config)
     for key, names in ("loss", several(keyword)(config.training.loss)), ("loss_coefs", _mapping(config, "loss_coefs")):
         for name in names:
             if name not in DEFAULT_COEFS:
@@ -89,8 +91,8 @@ def check_loss(config: ConfigDict) -> None:
     if not any(_given_weights(config)):
         raise UserError("training.stem_weights is 0 for every output, so nothing would be learnt. Raise one.")
     for name in coefs:
-        if config.audio.chunk_size <= (reach := _largest_reflected_fft(name, config) // 2):
-            raise UserError(f"audio.chunk_size must be above {reach}, half of the largest window of the loss {name}.")
+        if size <= (reach := _largest_reflected_fft(name, config) // 2):
+            raise UserError(f"{size_key} must be above {reach}, half of the largest window of the loss {name}.")
 
 
 def loss_notes(config: ConfigDict) -> Iterator[str]:

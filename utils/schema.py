@@ -1,5 +1,6 @@
 """Every config key outside `model`, with its type and default. docs/config.md explains them."""
 
+from stemsmith.utils.augmentation_schema import AUGMENTATIONS
 from stemsmith.utils.fields import (
     REQUIRED,
     Field,
@@ -35,7 +36,9 @@ TRAINING = Section(
         "model_type": Field(text),
         "instruments": Field(several(stem_name), REQUIRED),
         "target_instrument": Field(stem_name),
+        "stem_files": Field(by_name(several(text))),
         "other_fix": Field(boolean, False),
+        "valid_share": Field(fraction, 0.1),
         "num_epochs": Field(integer(), 1000),
         "num_steps": Field(integer(), 1000),
         "batch_size": Field(integer(), 1),
@@ -74,31 +77,13 @@ TRAINING = Section(
         "max_bad_steps": Field(integer(), 10),
     },
     kept=("max_class_presence_ratio",),
-    dead=("augmentation", "augmentation_*", "use_mp3_compress", "read_metadata_procs", "*precompute_*"),
-)
-
-AUGMENTATIONS = Section(
-    {
-        "enable": Field(boolean, False),
-        "loudness": Field(boolean, False),
-        "loudness_min": Field(non_negative, 0.5),
-        "loudness_max": Field(non_negative, 1.5),
-    },
-    kept=("mixup*", "chunk_size_*", "mp3_compression_on_mixture*"),
-)
-
-# `augmentations.all` and `augmentations.<stem>`. Unset in a stem's section means "as in all".
-STEM_AUGMENTATIONS = Section(
-    {"channel_shuffle": Field(probability), "random_polarity": Field(probability)},
-    kept=(
-        "random_inverse",
-        "pitch_shift*",
-        "seven_band_parametric_eq*",
-        "tanh_distortion*",
-        "gaussian_noise*",
-        "time_stretch*",
-        "mp3_compression*",
-        "pedalboard_*",
+    dead=(
+        "augmentation",
+        "augmentation_*",
+        "use_mp3_compress",
+        "read_metadata_procs",
+        "*precompute_*",
+        "single_target_from_mixture",
     ),
 )
 
@@ -116,6 +101,7 @@ INFERENCE = Section(
 RUN = Section(
     {
         "data_path": Field(several(text)),
+        "data_weights": Field(several(non_negative)),
         "valid_path": Field(several(text)),
         "results_path": Field(text),
         "start_check_point": Field(text),

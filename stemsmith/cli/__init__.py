@@ -6,12 +6,20 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stemsmith import __version__
-from stemsmith.cli import demo, export, inference, models, train, valid
+from stemsmith.cli import check, demo, export, inference, models, train, valid
 from stemsmith.cli.flags import normalise, refuse_unknown
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log, log_to_console
 
-COMMANDS = {"train": train, "valid": valid, "inference": inference, "export": export, "models": models, "demo": demo}
+COMMANDS = {
+    "train": train,
+    "check": check,
+    "valid": valid,
+    "inference": inference,
+    "export": export,
+    "models": models,
+    "demo": demo,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

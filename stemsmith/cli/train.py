@@ -3,11 +3,16 @@
 import argparse
 import signal
 from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from stemsmith.cli import flags, loss_flags
+from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.schema import RUN
 
-USAGE = "%(prog)s --config_path YAML --data_path DIR --valid_path DIR --results_path DIR [more flags]"
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+USAGE = "%(prog)s --config_path YAML --data_path DIR --results_path DIR [more flags]"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -15,16 +20,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     main.add_argument(
         "--data_path", nargs="+", action="extend", metavar="DIR", help="training songs, as <song>/<stem>.wav"
     )
-    main.add_argument("--valid_path", nargs="+", action="extend", metavar="DIR", help="songs to score after each epoch")
+    main.add_argument(
+        "--valid_path", nargs="+", action="extend", metavar="DIR", help="songs to score (default: hold some out)"
+    )
     main.add_argument("--results_path", metavar="DIR", help="a new folder for checkpoints and logs")
     main.add_argument("--resume", action="store_true", help="continue the run in --results_path, or start it")
     flags.add_model_flags(main, checkpoint_required=False)
     flags.add_setup_flags(parser)
 
     data = parser.add_argument_group("data")
-    data.add_argument(
-        "--dataset_type", type=int, metavar="N", help="1 remixes stems across songs (default); 4 does not"
-    )
+    kinds = "; ".join(f"{number}: {kind.description}" for number, kind in DATASET_TYPES.items())
+    data.add_argument("--dataset_type", type=int, metavar="N", help=f"default 1. {kinds}")
+    data.add_argument("--data_weights", nargs="+", type=float, metavar="X", help="each --data_path's share of examples")
     data.add_argument("--seed", type=int, metavar="N", help="for the weights and the examples (default: 0)")
     data.add_argument(
         "--num_workers", type=int, metavar="N", help="loader processes (default: up to 8 for a GPU, else 1)"
@@ -88,13 +95,21 @@ def _add_switch(group: argparse._ArgumentGroup, flag: str, text: str) -> None:
     group.add_argument(flag, action="store_true", default=None, help=text)
 
 
-def run(args: argparse.Namespace) -> int:
+def _given(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(args).items() if value not in (None, "")}
+
+
+def config_of(args: argparse.Namespace, needs_folder: bool = True) -> "ConfigDict":
     from stemsmith.training.run_config import run_config
 
-    given = {name: value for name, value in vars(args).items() if value not in (None, "")}
+    given = _given(args)
     overrides = flags.overrides(args) | {f"run.{key}": given[key] for key in RUN.fields if key in given}
     overrides |= loss_flags.overrides(args)
-    config = run_config(args.config_path, overrides, args.model_type, args.resume)
+    return run_config(args.config_path, overrides, args.model_type, args.resume, needs_folder)
+
+
+def run(args: argparse.Namespace) -> int:
+    config, given = config_of(args), _given(args)
 
     from stemsmith.training.run import start
     from stemsmith.training.wandb_log import WandbOptions

@@ -20,12 +20,17 @@ class Batch(NamedTuple):
     target: Tensor
     sources: Sequence[dict[str, Any]] = ()
     notes: Sequence[str] = ()
+    present: Tensor | None = None
 
 
 def collate(examples: ExampleSource, indices: Iterable[int]) -> Batch:
-    mixtures, targets, sources, notes = zip(*(examples[index] for index in indices), strict=True)
-    mixture, target = torch.from_numpy(np.stack(mixtures)), torch.from_numpy(np.stack(targets))
-    return Batch(mixture, target, sources, [*itertools.chain(*notes)])
+    mixtures, targets, present, sources, notes = zip(*(examples[index] for index in indices), strict=True)
+    length = min(it.shape[-1] for it in mixtures)  # sizes vary by step, and a resumed run's steps may straddle two
+    mixture, target = (torch.from_numpy(np.stack([it[..., :length] for it in part])) for part in (mixtures, targets))
+    counted = None
+    if any(it is not None for it in present):
+        counted = torch.from_numpy(np.stack([np.ones(target.shape[1], bool) if it is None else it for it in present]))
+    return Batch(mixture, target, sources, [*itertools.chain(*notes)], counted)
 
 
 def stream_batches(

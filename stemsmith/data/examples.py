@@ -1,21 +1,25 @@
 """Training examples. Each is a pure function of the seed and its index."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from ml_collections import ConfigDict
+from numpy.random import Generator
+from numpy.typing import NDArray
 
-from stemsmith.data.augment import augment
+from stemsmith.data.augment import Augmenter
+from stemsmith.data.sampling import EveryChunk, Place, Pool, stems_to_balance
 from stemsmith.data.songs import Song
-from stemsmith.utils.audio import Audio, AudioFile, UnreadableAudio
+from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems
-from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.dataset_types import ALIGNED, DATASET_TYPES
+from stemsmith.utils.errors import UnreadableAudio, UserError
+from stemsmith.utils.fields import Field, parse_field, probability
 
-REMIXED, ALIGNED = 1, 4
-_TRIES = 10
 _UNREADABLE_TRIES = 100
 
 
@@ -24,17 +28,12 @@ class Example(NamedTuple):
     """(channels, samples)"""
     target: Audio
     """(output stems, channels, samples)"""
+    present: NDArray[np.bool_] | None
+    """Which of the output stems count in the loss. None for all."""
     sources: dict[str, dict[str, Any]]
     """For each stem, the file and the second that it was cut from."""
     notes: list[str]
     """Trouble met on the way, for the main process to report."""
-
-
-class _Chunk(NamedTuple):
-    stem: str
-    file: AudioFile | None
-    start: int
-    audio: Audio
 
 
 class ExampleSource(Protocol):
@@ -53,76 +52,105 @@ class Blend:
         return (self.second if int((index + 1) * self.share) > int(index * self.share) else self.first)[index]
 
 
+@dataclass
+class _Draft:
+    """An example in the making."""
+
+    rng: Generator
+    size: int
+    sources: dict[str, dict[str, Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
 class Examples:
-    def __init__(self, songs: Sequence[Song], config: ConfigDict, parts: Sequence[str] | None = None) -> None:
-        """`parts` replace the instruments, for songs that a teacher has split. They are never remixed."""
-        self.songs, self.config = songs, config
+    def __init__(
+        self, songs: Sequence[Song], config: ConfigDict, batch: int = 1, parts: Sequence[str] | None = None
+    ) -> None:
+        """`batch` is the examples in a step, over all ranks.
+
+        `parts` replace the instruments, for songs that a teacher has split. Those are never remixed.
+        """
+        self.config, self.batch, self.augmenter = config, batch, Augmenter(config)
+        self.kind = DATASET_TYPES[ALIGNED if parts else config.run.dataset_type]
         self.instruments: list[str] = list(parts or config.training.instruments)
-        self.aligned = bool(parts) or config.run.dataset_type == ALIGNED
-        self.outputs = [self.instruments.index(name) for name in output_stems(config)]
-        self.files = {name: [song.stems[name] for song in songs if name in song.stems] for name in self.instruments}
-        if config.run.dataset_type not in (REMIXED, ALIGNED):
-            raise UserError(
-                f"--dataset_type {config.run.dataset_type} is not supported. Use 1 (each stem from a random "
-                "song and place) or 4 (all stems from one song and place)."
-            )
-        if absent := [name for name, files in self.files.items() if not files]:
-            unused = sorted({name for song in songs for name in song.unused})
-            raise UserError(
-                f"No training song has a file for {some_of(absent)}. Change training.instruments or rename the "
-                f"files{f' (unused: {some_of(unused, 8)})' if unused else ''}."
-            )
+        self.outputs = output_stems(config)
+        self.every_chunk = EveryChunk(songs, config, batch) if self.kind.every_chunk else None
+        names: Sequence[str | None] = self.instruments if self.kind.remixes else [None]
+        if self.kind.balances:
+            key = "max_class_presence_ratio"
+            ratio = parse_field(f"training.{key}", Field(probability, 1.0), config.training.get(key))
+            names = stems_to_balance(songs, self.outputs, ratio)
+        self.pools = {name: Pool(songs, name, config, None if parts else config.run.data_weights) for name in names}
 
     def __getitem__(self, index: int) -> Example:
-        rng = np.random.default_rng([self.config.run.seed, index])
-        notes: list[str] = []
-        if self.aligned:
-            chunks = self._usable(partial(self._cut_song, rng), "the songs", notes)
-        else:
-            chunks = [self._usable(partial(self._cut_stem, name, rng), name, notes)[0] for name in self.instruments]
-        stems = np.stack([augment(chunk.audio, chunk.stem, self.config.augmentations, rng) for chunk in chunks])
-        mixture, target = stems.sum(axis=0), stems[self.outputs]
+        seed = self.config.run.seed
+        # One length for a whole step, or the ranks would wait for whichever drew the longest.
+        size = self.augmenter.chunk_size(np.random.default_rng([seed, index // self.batch, 1]))
+        draft = _Draft(np.random.default_rng([seed, index]), size)
+        stems, mixture = self._remixed(draft) if self.kind.remixes else self._aligned(index, draft)
+        mixture = self.augmenter.mixture(mixture, draft.rng)
+        target = np.stack([stems[name] if name in stems else np.zeros_like(mixture) for name in self.outputs])
         if self.config.training.normalize:
             mean, deviation = mixture.mean(), mixture.std() or 1
             mixture, target = (mixture - mean) / deviation, (target - mean) / deviation
-        rate = self.config.audio.sample_rate
-        sources = {it.stem: {"file": str(it.file.path), "seconds": it.start / rate} for it in chunks if it.file}
-        return Example(mixture, target, sources, notes)
+        present = np.array([name in stems for name in self.outputs]) if self.kind.balances else None
+        return Example(mixture, target, present, draft.sources, draft.notes)
 
-    def _cut_stem(self, name: str, rng: np.random.Generator) -> list[_Chunk]:
-        file = self.files[name][rng.integers(len(self.files[name]))]
-        return [self._read(name, file, self._pick_start([file], rng))]
+    def _remixed(self, draft: _Draft) -> tuple[dict[str, Audio], Audio]:
+        def cut(name: str) -> Audio:
+            return self._readable(self._places(self.pools[name], draft), [name], draft)[0][name]
 
-    def _cut_song(self, rng: np.random.Generator) -> list[_Chunk]:
-        stems = self.songs[int(rng.integers(len(self.songs)))].stems
-        start = self._pick_start(list(stems.values()), rng)
-        return [self._read(name, stems.get(name), start) for name in self.instruments]
+        def another(name: str) -> Audio:
+            return self.augmenter.stem(cut(name), name, draft.rng)
 
-    def _pick_start(self, files: Sequence[AudioFile], rng: np.random.Generator) -> int:
-        audio = self.config.audio
-        length = max(file.length_at(audio.sample_rate) for file in files)
-        return int(rng.integers(max(0, length - audio.chunk_size) + 1))
+        stems = self._augmented({name: cut(name) for name in self.instruments}, draft)
+        stems = {name: self.augmenter.mixup(it, partial(another, name), draft.rng) for name, it in stems.items()}
+        return stems, _total(list(stems.values()))
 
-    def _read(self, stem: str, file: AudioFile | None, start: int) -> _Chunk:
-        audio = self.config.audio
-        if file is None:
-            return _Chunk(stem, None, start, np.zeros((audio.num_channels, audio.chunk_size), np.float32))
-        return _Chunk(stem, file, start, file.read(audio.sample_rate, audio.num_channels, start, audio.chunk_size))
+    def _aligned(self, index: int, draft: _Draft) -> tuple[dict[str, Audio], Audio]:
+        pools = list(self.pools.values())
+        places = self._places(pools[int(draft.rng.integers(len(pools)))] if len(pools) > 1 else pools[0], draft)
+        if self.every_chunk:  # random places stand in for one that is unreadable
+            places = chain([self.every_chunk.place(index)], places)
+        cuts, recorded = self._readable(places, self.instruments, draft)
+        stems = self._augmented(cuts, draft)
+        if recorded is None:
+            return stems, _total(list(stems.values()))
+        # What the stems do not account for stays as it was recorded.
+        return stems, _total([recorded, *(stems[name] - it for name, it in cuts.items() if stems[name] is not it)])
 
-    def _usable(self, cut: Callable[[], list[_Chunk]], what: str, notes: list[str]) -> list[_Chunk]:
-        """Cut again while the chunk is unreadable or, a bounded number of times, too quiet."""
-        quiet = 0
+    def _augmented(self, cuts: dict[str, Audio], draft: _Draft) -> dict[str, Audio]:
+        return {name: self.augmenter.stem(audio, name, draft.rng) for name, audio in cuts.items()}
+
+    def _places(self, pool: Pool, draft: _Draft) -> Iterator[Place]:
         for _ in range(_UNREADABLE_TRIES):
+            if not (place := pool.draw(draft.size, draft.rng)).is_audible:
+                what = pool.stem or "the songs"
+                draft.notes.append(f"Much of {what} is quieter than audio.min_mean_abs, so some quiet chunks are used.")
+            yield place
+
+    def _readable(
+        self, places: Iterator[Place], names: Sequence[str], draft: _Draft
+    ) -> tuple[dict[str, Audio], Audio | None]:
+        """The stems at the first place that can be read, and its mixture file where that is the input."""
+        rate, channels = self.config.audio.sample_rate, self.config.audio.num_channels
+        for song, start, _ in places:
+            stems, mixture = {name: song.stems[name] for name in names if name in song.stems}, song.mixture
             try:
-                chunks = cut()
+                cuts = {name: stem.read(rate, channels, start, draft.size) for name, stem in stems.items()}
+                recorded = mixture.read(rate, channels, start, draft.size) if mixture and self.kind.mixture else None
             except UnreadableAudio as error:
-                notes.append(f"{error} Training goes on without its unreadable parts.")
+                draft.notes.append(f"{error} Training goes on without its unreadable parts.")
                 problem = error
                 continue
-            mixed = np.sum([chunk.audio for chunk in chunks], axis=0)
-            if np.abs(mixed).mean() >= self.config.audio.min_mean_abs:
-                return chunks
-            if (quiet := quiet + 1) == _TRIES:
-                notes.append(f"Much of {what} is quieter than audio.min_mean_abs, so some quiet chunks are used.")
-                return chunks
-        raise UserError(f"Hardly any chunk of {what} can be read. {problem}")
+            for name, stem in stems.items():
+                draft.sources.setdefault(name, {"file": str(stem.files[0].path), "seconds": start / rate})
+            return cuts, recorded
+        raise UserError(f"Hardly any chunk of {names[0] if len(names) == 1 else 'the songs'} can be read. {problem}")
+
+
+def _total(parts: Sequence[Audio]) -> Audio:
+    total = parts[0].copy()
+    for part in parts[1:]:
+        total += part
+    return total

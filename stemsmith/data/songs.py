@@ -1,30 +1,71 @@
-"""Finds songs on disk: any folder that holds `<stem>.<audio suffix>` files."""
+"""Songs whose files have been matched to a config's instruments, and opened."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
-from stemsmith.utils.audio import AUDIO_SUFFIXES, AudioFile, UnreadableAudio, is_audio
+from stemsmith.data.file_index import Indexed, index_files
+from stemsmith.data.layouts import Entry, Listing, Source
+from stemsmith.data.loudness import Levels, levels_of
+from stemsmith.data.stem_names import MIXTURE, StemNames
+from stemsmith.utils.audio import Audio, AudioFile
 from stemsmith.utils.errors import UserError, counted, some_of
-from stemsmith.utils.files import PathLike, as_paths, walk
 
-MIXTURE = "mixture"
+Needs = Literal["stems", "mixture", "everything"]
+"""Beside the stems: nothing, the mixture file, or whatever it takes to have the whole song."""
+
+
+@dataclass(frozen=True)
+class Stem:
+    """The sum of some files, less any others."""
+
+    added: Sequence[Indexed]
+    subtracted: Sequence[Indexed] = ()
+
+    @property
+    def files(self) -> list[AudioFile]:
+        return [it.file for it in (*self.added, *self.subtracted)]
+
+    @property
+    def frames(self) -> int:
+        return max(it.file.frames for it in self.added)
+
+    @property
+    def seconds(self) -> float:
+        return max(it.file.seconds for it in self.added)
+
+    def length_at(self, sample_rate: int) -> int:
+        return max(it.file.length_at(sample_rate) for it in self.added)
+
+    def levels(self) -> Levels:
+        """Of a difference, those of what it is taken from."""
+        return levels_of([it.loudness.codes if it.loudness else b"" for it in self.added])
+
+    def read(self, sample_rate: int, channels: int, start: int, length: int) -> Audio:
+        audio, *more = (file.read(sample_rate, channels, start, length) for file in self.files)
+        for place, other in enumerate(more, start=1):
+            audio += other if place < len(self.added) else -other
+        return audio
 
 
 @dataclass(frozen=True)
 class Song:
     name: str
-    stems: dict[str, AudioFile]
+    stems: dict[str, Stem]
     """By instrument, for the instruments that this song has."""
-    unused: dict[str, Path]
-    """Stem files that no instrument names."""
-    mixture: Path | None
+    mixture: Stem | None = None
+    rest: Stem | None = None
+    """Where there is no mixture file, the files that no instrument takes."""
+    root: int = 0
 
     @property
     def seconds(self) -> float:
-        return max(file.seconds for file in self.stems.values())
+        return max((stem.seconds for stem in self.stems.values()), default=0)
+
+    @property
+    def parts(self) -> list[Stem]:
+        return [it for it in (*self.stems.values(), self.mixture, self.rest) if it]
 
 
 @dataclass(frozen=True)
@@ -32,91 +73,91 @@ class SongIndex:
     songs: list[Song]
     notes: list[str]
     """What the user should hear about these folders, once."""
+    unused: Counter[str] = field(default_factory=Counter)
+    """The names of stem files that no instrument takes."""
+    unreadable: list[str] = field(default_factory=list)
 
     @property
     def seconds(self) -> float:
         return sum(song.seconds for song in self.songs)
 
-
-def index_songs(
-    roots: PathLike | Sequence[PathLike], instruments: Sequence[str], prefer_suffix: str = ".wav"
-) -> SongIndex:
-    """Every song under `roots`, from file headers alone. An unreadable stem is an error."""
-    notes: list[str] = []
-    found: dict[Path, dict[str, Path]] = {}
-    names: dict[Path, str] = {}
-    for root in as_paths(roots):
-        for folder, files in _song_folders(root, instruments, prefer_suffix, notes):
-            found[folder] = files
-            names[folder] = folder.resolve().name if folder == root else folder.relative_to(root).as_posix()
-    wanted = {stem_key(name) for name in instruments}
-    headers = probe_all(path for files in found.values() for key, path in files.items() if key in wanted)
-
-    uses = Counter(names.values())
-    songs = []
-    for folder, rest in found.items():
-        stems = {name: headers[rest.pop(stem_key(name))] for name in instruments if stem_key(name) in rest}
-        mixture = rest.pop(MIXTURE, None)
-        songs.append(Song(names[folder] if uses[names[folder]] == 1 else folder.as_posix(), stems, rest, mixture))
-    return SongIndex(songs, [*notes, *_oddities(songs, instruments)])
+    def require_readable(self) -> "SongIndex":
+        if problems := self.unreadable:
+            more = [f"{len(problems) - 10} more files are unreadable too."] if len(problems) > 10 else []
+            raise UserError("\n".join(problems[:10] + more))
+        return self
 
 
-def stem_key(name: str) -> str:
-    # macOS stores accents decomposed, and configs are typed composed.
-    return unicodedata.normalize("NFC", name).strip().casefold()
+@dataclass(frozen=True)
+class _Plan:
+    """A song, in keys of its entry's parts."""
+
+    entry: Entry
+    stems: dict[str, list[str]]
+    unused: list[str]
+    subtracts_vocals: bool
+
+    def keys(self, needs: Needs) -> list[str]:
+        keys = [key for keys in self.stems.values() for key in keys]
+        if MIXTURE in self.entry.parts:
+            return [*keys, MIXTURE] if needs != "stems" else keys
+        return keys + self.unused if needs == "everything" else keys
 
 
-def _song_folders(
-    root: Path, instruments: Sequence[str], prefer_suffix: str, notes: list[str]
-) -> list[tuple[Path, dict[str, Path]]]:
-    order = [prefer_suffix.lower(), *AUDIO_SUFFIXES]
-    wanted = {stem_key(name) for name in instruments}
-    songs, shadowed = [], []
-    strangers: list[Path] = []
-    for folder, files in walk(root):
-        by_stem: dict[str, Path] = {}
-        for file in sorted(filter(is_audio, files), key=lambda file: order.index(file.suffix.lower())):
-            if (chosen := by_stem.setdefault(stem_key(file.stem), file)) != file:
-                shadowed.append(f"{chosen}, not {file.name}")
-        if wanted & by_stem.keys():
-            songs.append((folder, by_stem))
-        else:
-            strangers += by_stem.values()
-    if not songs:
-        seen = f"only {some_of(file.relative_to(root) for file in strangers)}" if strangers else "no audio"
-        raise UserError(
-            f"No songs in {root}: it holds {seen}. Each song is a folder with a file for each of "
-            f"training.instruments, such as {root / 'song' / instruments[0]}.wav."
-        )
-    if strangers:
-        folders = dict.fromkeys(file.parent for file in strangers)
-        notes.append(f"Passed over, as no file there is named after an instrument: {some_of(folders)}.")
-    if shadowed:
-        notes.append(f"Some stems have two files. Using {some_of(shadowed)}.")
-    return songs
+def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with_loudness: bool = False) -> SongIndex:
+    plans = [_plan(entry, names, needs) for entry in listing.entries]
+    files: dict[Source, Indexed | str] = {}
+    for number, root in enumerate(listing.roots):
+        own = (plan for plan in plans if plan.entry.root == number)
+        sources = (it for plan in own for key in plan.keys(needs) for it in plan.entry.parts[key])
+        files |= index_files(root, dict.fromkeys(sources), with_loudness)
+
+    songs = [song for plan in plans if (song := _song(plan, files, names, needs)).stems]
+    unused = Counter(key for plan in plans for key in plan.unused)
+    notes = [*listing.notes, *_about_unused(unused, names, "song" if listing.whole_songs else "file")]
+    notes += _about_songs(songs, names.instruments) if listing.whole_songs else []
+    damage = [it.loudness.damage for it in files.values() if not isinstance(it, str) and it.loudness]
+    notes += [f"{it} Only what comes before that is used." for it in dict.fromkeys(filter(None, damage))]
+    return SongIndex(songs, notes, unused, list(dict.fromkeys(it for it in files.values() if isinstance(it, str))))
 
 
-def probe_all(paths: Iterable[Path]) -> dict[Path, AudioFile]:
-    """Names every unreadable file in one error."""
-    headers, problems = {}, []
-    for path in paths:
-        try:
-            headers[path] = AudioFile.probe(path)
-        except UnreadableAudio as error:
-            problems.append(str(error))
-    if problems:
-        more = [f"{len(problems) - 10} more files are unreadable too."] if len(problems) > 10 else []
-        raise UserError("\n".join(problems[:10] + more))
-    return headers
+def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:
+    stems = names.assign(entry.parts, entry.has_fine_stems)
+    taken = {key for keys in stems.values() for key in keys}
+    # Validation subtracts for itself, from whatever its mixture is.
+    subtracts = names.other_fix and names.other not in stems and needs != "everything"
+    if subtracts := bool(subtracts and "vocals" in taken and MIXTURE in entry.parts):
+        stems[str(names.other)] = [MIXTURE]
+    return _Plan(entry, stems, [key for key in entry.parts if key not in taken and key != MIXTURE], subtracts)
 
 
-def _oddities(songs: Sequence[Song], instruments: Sequence[str]) -> Iterator[str]:
-    if unused := Counter(name for song in songs for name in song.unused):
-        listed = some_of((f"{name} ({counted(count, 'song')})" for name, count in unused.most_common()), 12)
-        yield f"No instrument uses these stem files: {listed}."
+def _song(plan: _Plan, files: dict[Source, Indexed | str], names: StemNames, needs: Needs) -> Song:
+    def opened(keys: Sequence[str]) -> list[Indexed]:
+        found = (files.get(source) for key in keys for source in plan.entry.parts.get(key, ()))
+        return [it for it in found if isinstance(it, Indexed)]
+
+    stems = {name: Stem(added) for name, keys in plan.stems.items() if (added := opened(keys))}
+    if plan.subtracts_vocals and names.other in stems:
+        stems[names.other] = Stem(stems[names.other].added, opened(["vocals"]))
+    mixture = opened([MIXTURE]) if needs != "stems" else []
+    rest = opened(plan.unused) if needs == "everything" and not mixture else []
+    return Song(
+        plan.entry.name, stems, Stem(mixture) if mixture else None, Stem(rest) if rest else None, plan.entry.root
+    )
+
+
+def _about_unused(unused: Counter[str], names: StemNames, noun: str) -> Iterator[str]:
+    if unused:
+        listed = some_of((f"{name} ({counted(count, noun)})" for name, count in unused.most_common()), 12)
+        setting = f'--set "training.stem_files.{names.other}=[{", ".join(list(unused)[:12])}]"'
+        advice = f" To fold them into {names.other}: {setting}" if names.other and not names.other_fix else ""
+        yield f"No instrument uses these stem files: {listed}.{advice}"
+
+
+def _about_songs(songs: Sequence[Song], instruments: Sequence[str]) -> Iterator[str]:
     for name in instruments:
         if lacking := [song.name for song in songs if name not in song.stems]:
             yield f"No {name} file in {counted(len(lacking), 'song')}: {some_of(lacking)}."
-    uneven = [it.name for it in songs if it.seconds - min(file.seconds for file in it.stems.values()) > 1]
-    if uneven:
+    lengths = ((song.name, [it.file.seconds for stem in song.stems.values() for it in stem.added]) for song in songs)
+    if uneven := [name for name, seconds in lengths if max(seconds) - min(seconds) > 1]:
         yield f"Stems differ in length by over a second, and are padded with silence: {some_of(uneven)}."

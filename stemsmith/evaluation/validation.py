@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from stemsmith.data.songs import Song, SongIndex, index_songs, probe_all
+from stemsmith.data.layouts import Listing, list_songs
+from stemsmith.data.songs import Song, SongIndex, Stem, index_songs
+from stemsmith.data.stem_names import StemNames
 from stemsmith.evaluation.metrics import is_silent, sdr
 from stemsmith.evaluation.scores import Metrics, Scores, SongScores, summarise
 from stemsmith.separation.separator import Separator, rest_name
-from stemsmith.utils.audio import Audio, AudioFile, UnreadableAudio
+from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import PathLike, as_paths
 from stemsmith.utils.log import log
 
@@ -33,24 +34,25 @@ def validate(
 
     `extension` is the format to prefer where a stem has two files.
     """
-    index = index_validation_songs(valid_path, separator.config, f".{extension.lstrip('.')}")
+    listing = list_songs(as_paths(valid_path), StemNames(separator.config), "test", f".{extension.lstrip('.')}")
+    index = index_validation_songs(listing, separator.config).require_readable()
     for note in index.notes:
         log.warning(note)
     return score_songs(separator, progress_over(index.songs), use_tta=use_tta)
 
 
-def index_validation_songs(
-    valid_path: PathLike | Sequence[PathLike], config: ConfigDict, prefer_suffix: str = ".wav"
-) -> SongIndex:
-    index = index_songs(valid_path, config.training.instruments, prefer_suffix)
-    stems = output_stems(config)
-    if not any(name in song.stems or _is_all_but_vocals(name, config) for song in index.songs for name in stems):
-        folders = ", ".join(map(str, as_paths(valid_path)))
-        raise UserError(f"No song in {folders} has a file for {', '.join(stems)}, so there is nothing to score.")
-    probe_all(path for song in index.songs for path in _others_in_mixture(song))
-    if any(song.unused and not song.mixture for song in index.songs):
-        advice = "Unused files are summed into a song's mixture. If one of them is the mix itself, name it mixture."
-        return SongIndex(index.songs, [*index.notes, advice])
+def index_validation_songs(listing: Listing, config: ConfigDict, with_loudness: bool = False) -> SongIndex:
+    index, stems = index_songs(listing, StemNames(config), "everything", with_loudness), output_stems(config)
+    scorable = any(name in song.stems or _is_all_but_vocals(name, config) for song in index.songs for name in stems)
+    if not scorable and not index.unreadable:
+        folders = ", ".join(map(str, listing.roots))
+        raise UserError(
+            f"No validation song in {folders} has a file for {', '.join(stems)}, so there is nothing to score."
+        )
+    if any(song.rest for song in index.songs):
+        index.notes.append(
+            "Unused files are summed into a song's mixture. If one of them is the mix itself, name it mixture."
+        )
     return index
 
 
@@ -82,26 +84,22 @@ def score_songs(
 
 def read_recording(song: Song, config: ConfigDict, max_seconds: float | None = None) -> Recording:
     """A song, or its middle, at the highest rate and channel count among its files."""
-    others = [AudioFile.probe(path) for path in _others_in_mixture(song)]
-    files = [*song.stems.values(), *others]
+    files = [file for part in song.parts for file in part.files]
     rate, channels = max(file.sample_rate for file in files), max(file.channels for file in files)
     whole = max(file.length_at(rate) for file in files)
     length = min(whole, math.ceil(max_seconds * rate)) if max_seconds else whole
 
-    def read(file: AudioFile) -> Audio:
-        return file.read(rate, channels, (whole - length) // 2, length)
+    def read(stem: Stem) -> Audio:
+        return stem.read(rate, channels, (whole - length) // 2, length)
 
-    references = {name: read(file) for name, file in song.stems.items()}
-    mixture = np.sum([*([] if song.mixture else references.values()), *map(read, others)], axis=0)
+    references = {name: read(stem) for name, stem in song.stems.items()}
+    unnamed = [read(song.rest)] if song.rest else []
+    mixture = read(song.mixture) if song.mixture else np.sum([*references.values(), *unnamed], axis=0)
     vocals = next((audio for name, audio in references.items() if name.casefold() == "vocals"), None)
     for name in config.training.instruments:
         if vocals is not None and _is_all_but_vocals(name, config):
             references[name] = mixture - vocals
     return Recording(mixture, references, rate)
-
-
-def _others_in_mixture(song: Song) -> list[Path]:
-    return [song.mixture] if song.mixture else list(song.unused.values())
 
 
 def _is_all_but_vocals(name: str, config: ConfigDict) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from stemsmith.separation.separator import NonFiniteOutput, Separator, rest_name
-from stemsmith.utils.audio import Audio, AudioFile, UnreadableAudio, gain_to_fit, is_audio, write_audio
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.audio import Audio, AudioFile, gain_to_fit, is_audio, write_audio
+from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import make_output_folder, walk
 from stemsmith.utils.log import log
 

@@ -1,16 +1,28 @@
 """The songs of a run, and the examples that are cut from them."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.data.augment import unsupported
+from stemsmith.data.augment import Augmenter
 from stemsmith.data.examples import Blend, Examples, ExampleSource
+from stemsmith.data.holdout import hold_out
+from stemsmith.data.layouts import Listing, list_by_stem, list_songs, list_tables
 from stemsmith.data.songs import SongIndex, index_songs
+from stemsmith.data.stem_names import StemNames
 from stemsmith.evaluation.validation import index_validation_songs
 from stemsmith.training.distillation import TaughtSongs, teach
+from stemsmith.training.state import global_batch
+from stemsmith.utils.config import output_stems
+from stemsmith.utils.dataset_types import DATASET_TYPES
+from stemsmith.utils.errors import UserError, counted, some_of
+from stemsmith.utils.files import as_paths
 from stemsmith.utils.ranks import Ranks
+
+_HALF_OF_A_PAIR = re.compile(r"reverb|echo|\b(dry|wet)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,27 +35,83 @@ class Corpus:
     notes: list[str]
 
 
-def gather_corpus(config: ConfigDict, device: torch.device, ranks: Ranks) -> Corpus:
-    run = config.run
-    training = ranks.together(lambda: index_songs(run.data_path or [], config.training.instruments))
-    validation = ranks.together(lambda: _validation_songs(config))
-    sources: list[ExampleSource] = ranks.together(lambda: [Examples(training.songs, config)] if run.data_path else [])
-    notes = [f"Training songs: {it}" for it in training.notes] + [f"Validation songs: {it}" for it in validation.notes]
-    if names := unsupported(config.augmentations):
-        notes.append(f"These augmentations are not supported yet, and are left out: {', '.join(names)}.")
+def index_run(config: ConfigDict, thorough: bool = False) -> tuple[SongIndex, SongIndex]:
+    """The training and the validation songs. `thorough` listens to every file, mixtures too."""
+    run, names, kind = config.run, StemNames(config), DATASET_TYPES[config.run.dataset_type]
+    Augmenter(config)  # a missing extra should not wait for a long index
+    training = _list_training(config, names)
+    if run.valid_path:
+        validation = list_songs(as_paths(run.valid_path), names, "test")
+    else:
+        training, validation = hold_out(training, config.training.valid_share, run.seed)
+    places = {entry.place.absolute() for entry in validation.entries}
+    if both := [entry.name for entry in training.entries if entry.place.absolute() in places]:
+        validation.notes.append(
+            f"The scores will flatter, as {counted(len(both), 'song')} also trained on: {some_of(both)}."
+        )
 
-    taught, share = None, 0.0
-    if run.teacher:
-        taught = teach(config, device, ranks)
-        share = 1 / (len(sources) + 1) if run.unlabelled_share is None else run.unlabelled_share
-        sources.append(Examples(taught.songs, config, taught.parts))
-        notes += [f"Unlabelled songs: {it}" for it in taught.notes]
-    examples = Blend(sources[0], sources[1], share) if len(sources) > 1 else sources[0]
-    return Corpus(training, validation, taught, share, examples, notes)
+    everything = validation.entries
+    count = min(len(everything), config.training.valid_max_songs or len(everything))
+    validation = replace(validation, entries=[everything[place * len(everything) // count] for place in range(count)])
+    needs_loudness = thorough or config.audio.min_mean_abs > 0
+    return (
+        index_songs(training, names, "mixture" if thorough or kind.mixture else "stems", needs_loudness),
+        index_validation_songs(validation, config, thorough),
+    )
 
 
-def _validation_songs(config: ConfigDict) -> SongIndex:
-    index = index_validation_songs(config.run.valid_path, config)
-    count = min(len(index.songs), config.training.valid_max_songs or len(index.songs))
-    spread_evenly = [index.songs[place * len(index.songs) // count] for place in range(count)]
-    return SongIndex(spread_evenly, index.notes)
+def gather_corpus(
+    config: ConfigDict,
+    songs: tuple[SongIndex, SongIndex],
+    device: torch.device,
+    ranks: Ranks,
+    most_taught: int | None = None,
+) -> Corpus:
+    """Under dataset type 5 this sets `training.num_steps`, which follows from the songs."""
+    run, (training, validation), batch = config.run, songs, global_batch(config, ranks.size)
+    ranks.together(lambda: [index.require_readable() for index in songs])
+    labelled = ranks.together(lambda: _examples(training, config, batch) if run.data_path else None)
+    notes = list(notes_on(training, validation, config))
+    if labelled and labelled.every_chunk:
+        config.training.num_steps = labelled.every_chunk.epoch // (config.training.batch_size * ranks.size)
+    if labelled and not run.teacher:
+        return Corpus(training, validation, None, 0, labelled, notes)
+
+    taught = teach(config, device, ranks, most_taught)
+    share = (0.5 if labelled else 1) if run.unlabelled_share is None else run.unlabelled_share
+    unlabelled = Examples(taught.songs, config, batch, taught.parts)
+    examples = Blend(labelled, unlabelled, share) if labelled else unlabelled
+    return Corpus(
+        training, validation, taught, share, examples, notes + [f"Unlabelled songs: {it}" for it in taught.notes]
+    )
+
+
+def notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) -> Iterator[str]:
+    yield from (f"Training songs: {note}" for note in training.notes)
+    yield from (f"Validation songs: {note}" for note in validation.notes)
+    paired = any(_HALF_OF_A_PAIR.search(name.replace("_", " ")) for name in config.training.instruments)
+    if paired and training.songs and DATASET_TYPES[config.run.dataset_type].remixes:
+        yield (
+            f"--dataset_type {config.run.dataset_type} remixes stems across songs, which breaks the pairs of a dry "
+            "sound and its own reverb. Use --dataset_type 4."
+        )
+
+
+def _list_training(config: ConfigDict, names: StemNames) -> Listing:
+    roots, layout = as_paths(config.run.data_path or []), DATASET_TYPES[config.run.dataset_type].layout
+    if layout == "songs":
+        return list_songs(roots, names, "train")
+    return list_tables(roots) if layout == "table" else list_by_stem(roots)
+
+
+def _examples(training: SongIndex, config: ConfigDict, batch: int) -> Examples:
+    # A mixture file holds the stems that are not put out.
+    has_mixtures = DATASET_TYPES[config.run.dataset_type].mixture and any(song.mixture for song in training.songs)
+    needed = output_stems(config) if has_mixtures else config.training.instruments
+    if absent := [name for name in needed if not any(name in song.stems for song in training.songs)]:
+        unused = f" (unused: {some_of(sorted(training.unused), 8)})" if training.unused else ""
+        raise UserError(
+            f"No training song has a file for {some_of(absent)}. Change training.instruments, list its files in "
+            f"training.stem_files, or rename them{unused}."
+        )
+    return Examples(training.songs, config, batch)

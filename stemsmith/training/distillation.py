@@ -5,6 +5,7 @@ step neither time nor memory.
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +13,17 @@ import torch
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from stemsmith.data.songs import MIXTURE, Song, SongIndex, stem_key
+from stemsmith.data.file_index import Indexed, index_files
+from stemsmith.data.layouts import Source
+from stemsmith.data.songs import Song, SongIndex, Stem
+from stemsmith.data.stem_names import MIXTURE, stem_key
 from stemsmith.models.weights import fingerprint
 from stemsmith.separation.loading import load
 from stemsmith.separation.separator import NonFiniteOutput, Separator
-from stemsmith.utils.audio import AudioFile, UnreadableAudio, gain_to_fit, is_audio, write_audio
+from stemsmith.utils.audio import AudioFile, gain_to_fit, is_recording, write_audio
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.config import output_stems, plain, separation_chunk
-from stemsmith.utils.errors import UserError, counted, some_of
+from stemsmith.utils.errors import UnreadableAudio, UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder, walk
 from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks, own_share
@@ -29,15 +33,15 @@ REMAINDER = ".remainder"
 _MEAN_THE_REST = ("other", "instrumental", "accompaniment", "rest")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TaughtSongs(SongIndex):
     parts: list[str]
     teacher: str
     """A digest of all that shapes its stems."""
 
 
-def teach(config: ConfigDict, device: torch.device, ranks: Ranks) -> TaughtSongs:
-    songs = ranks.together(lambda: _plain_songs(config))
+def teach(config: ConfigDict, device: torch.device, ranks: Ranks, most: int | None = None) -> TaughtSongs:
+    songs = ranks.together(lambda: _plain_songs(config)[:most])
     teacher = ranks.together(lambda: _Teacher(config, device))
     missing = [song for song in songs if not teacher.has_split(song)]
     ranks.gather(None)  # all have looked before any writes, so their shares agree
@@ -46,10 +50,10 @@ def teach(config: ConfigDict, device: torch.device, ranks: Ranks) -> TaughtSongs
     shown = tqdm(own_share(missing), desc="teacher", unit="song", disable=None if ranks.is_main and missing else True)
     problems = ranks.gather(ranks.together(lambda: [problem for song in shown if (problem := teacher.split(song))]))
     notes = [f"Left out. {problem}" for share in problems for problem in share]
-    taught = ranks.together(lambda: [teacher.as_song(song) for song in songs if teacher.has_split(song)])
+    taught = ranks.together(lambda: teacher.as_songs(songs, with_loudness=config.audio.min_mean_abs > 0))
     if not taught:
-        raise UserError(f"The teacher could separate none of the unlabelled songs. {notes[0]}")
-    return TaughtSongs(taught, notes, teacher.parts, teacher.folder.name)
+        raise UserError(f"The teacher could separate none of the unlabelled songs. {some_of(notes, 1)}")
+    return TaughtSongs(taught, notes, parts=teacher.parts, teacher=teacher.folder.name)
 
 
 def _plain_songs(config: ConfigDict) -> list[Path]:
@@ -57,7 +61,7 @@ def _plain_songs(config: ConfigDict) -> list[Path]:
     stems, songs = {stem_key(name) for name in config.training.instruments}, []
     for root in as_paths(config.run.unlabelled_path):
         for _, files in walk(root):
-            audio = list(filter(is_audio, files))
+            audio = list(filter(is_recording, files))
             songs += [file for file in audio if stem_key(file.stem) == MIXTURE][:1] or audio
     if not songs:
         raise UserError(f"There is no audio in {some_of(config.run.unlabelled_path)}. Check --unlabelled_path.")
@@ -103,8 +107,16 @@ class _Teacher:
             write_audio(path, gain * stems[name], file.sample_rate, "PCM_16")
         return None
 
-    def as_song(self, song: Path) -> Song:
-        return Song(song.name, {name: AudioFile.probe(path) for name, path in self._files(song).items()}, {}, None)
+    def as_songs(self, songs: Sequence[Path], with_loudness: bool) -> list[Song]:
+        paths = {song: self._files(song) for song in songs if self.has_split(song)}
+        files = index_files(self.folder, (Source(it) for own in paths.values() for it in own.values()), with_loudness)
+
+        def stem(path: Path) -> Stem:
+            if not isinstance(found := files[Source(path)], Indexed):
+                raise UserError(f"{found} Delete {path.parent}, and the teacher makes it again.")
+            return Stem([found])
+
+        return [Song(song.name, {name: stem(it) for name, it in own.items()}) for song, own in paths.items()]
 
     def _files(self, song: Path) -> dict[str, Path]:
         status = song.stat()

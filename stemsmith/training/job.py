@@ -1,8 +1,8 @@
 """One rank's part in a run: checks what it needs, puts the parts together, and runs the loop."""
 
 import logging
-import os
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +13,7 @@ from stemsmith.models.factory import build_model
 from stemsmith.separation.loading import open_checkpoint
 from stemsmith.training import metrics_file
 from stemsmith.training.cadence import Cadence
-from stemsmith.training.corpus import gather_corpus
+from stemsmith.training.corpus import gather_corpus, index_run
 from stemsmith.training.fine_tuning import Prepared, from_last, from_start
 from stemsmith.training.judging import Judge
 from stemsmith.training.loop import Loop
@@ -29,7 +29,7 @@ from stemsmith.training.trainer import Trainer
 from stemsmith.training.wandb_log import WandbLog, WandbOptions
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain
-from stemsmith.utils.devices import is_out_of_memory, pick_device
+from stemsmith.utils.devices import is_out_of_memory, pick_device, usable_cores
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks, join_ranks, local_rank
@@ -41,17 +41,22 @@ def run_job(
     config: ConfigDict, model_type: str | None, wandb: WandbOptions | None, resume: bool, rendezvous: str = "env://"
 ) -> Run:
     device = _own_device(config.run)
+    with explaining_memory(), join_ranks(device, rendezvous) as ranks, ExitStack() as held:
+        if not ranks.is_main:
+            log.setLevel(logging.WARNING)
+        job = _Job(config, ranks, held)
+        job.assemble(device, model_type, wandb, resume)
+        stopped_by = job.run()
+        command = continue_command(
+            config, model_type, job.wandb if wandb else None, ranks.size > 1 and rendezvous == "env://"
+        )
+        return conclude(job.folder, job.progress, stopped_by, command)
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
     try:
-        with join_ranks(device, rendezvous) as ranks, ExitStack() as held:
-            if not ranks.is_main:
-                log.setLevel(logging.WARNING)
-            job = _Job(config, ranks, held)
-            job.assemble(device, model_type, wandb, resume)
-            stopped_by = job.run()
-            command = continue_command(
-                config, model_type, job.wandb if wandb else None, ranks.size > 1 and rendezvous == "env://"
-            )
-            return conclude(job.folder, job.progress, stopped_by, command)
+        yield
     except Exception as error:
         if not is_out_of_memory(error):
             raise
@@ -84,8 +89,8 @@ class _Job:
         last = self._claim(resume) if existed else None
         if last:
             require_resumable(last, config)
-        self.workers = _default_workers(device) if run.num_workers is None else run.num_workers
-        self.corpus = gather_corpus(config, device, ranks)
+        self.workers = default_workers(device) if run.num_workers is None else run.num_workers
+        self.corpus = gather_corpus(config, ranks.together(lambda: index_run(config)), device, ranks)
         circumstances = Circumstances.of(config, global_batch(config, ranks.size), self.corpus)
         _require_agreement(config, circumstances, ranks)
 
@@ -181,6 +186,5 @@ def _require_agreement(config: ConfigDict, circumstances: Circumstances, ranks: 
             )
 
 
-def _default_workers(device: torch.device) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return 1 if device.type == "cpu" else max(1, min(8, cores // max(1, torch.cuda.device_count()) - 1))
+def default_workers(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else max(1, min(8, usable_cores() // max(1, torch.cuda.device_count()) - 1))

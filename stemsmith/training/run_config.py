@@ -7,6 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.utils.config import ConfigSource, read_config, resolve_config, trains_lora
+from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.loss_schema import check_loss, loss_notes
@@ -21,7 +22,11 @@ _NEEDS = {
 
 
 def run_config(
-    source: ConfigSource | None, overrides: Mapping[str, Any], model_type: str | None, resume: bool
+    source: ConfigSource | None,
+    overrides: Mapping[str, Any],
+    model_type: str | None,
+    resume: bool,
+    needs_folder: bool = True,
 ) -> ConfigDict:
     """Imports torch only where it has to read a checkpoint."""
     given = None if source is None else read_config(source)
@@ -50,7 +55,8 @@ def run_config(
         no_run = f"There is no run to resume in {results_path or '--results_path'}. " if resume else ""
         raise UserError(f"{no_run}A new run needs --config_path: a YAML file, or a recipe such as bs_roformer_small.")
 
-    _check_flags(config)
+    _check_flags(config, needs_folder)
+    _check_data_flags(config.run)
     for key in ("start_check_point", "teacher"):
         if "://" in (address := config.run[key] or ""):
             config.run[key] = _safe_to_store(address)
@@ -68,9 +74,12 @@ def _safe_to_store(address: str) -> str:
     return address if without_secrets(address) == address else str(locate(address))
 
 
-def _check_flags(config: ConfigDict) -> None:
+def _check_flags(config: ConfigDict, needs_folder: bool) -> None:
     run = config.run
-    needed = ["valid_path", "results_path"] if run.unlabelled_path else ["data_path", "valid_path", "results_path"]
+    needed = [
+        "valid_path" if run.unlabelled_path and not run.data_path else "data_path",
+        *["results_path"] * needs_folder,
+    ]
     if missing := [f"--{key}" for key in needed if not run[key]]:
         raise UserError(f"Training needs {' and '.join(missing)}.")
     for flag, other in _NEEDS.items():
@@ -82,6 +91,17 @@ def _check_flags(config: ConfigDict) -> None:
         settled = ["source_stems", "checkpoint_exclude_prefixes", *(["freeze_layers"] if trains_lora(config) else [])]
         if clash := next((flag for flag in settled if run[flag]), None):
             raise UserError(f"--{clash} cannot change the adapter that --lora_checkpoint_peft gives. Leave one out.")
+
+
+def _check_data_flags(run: ConfigDict) -> None:
+    if run.dataset_type not in DATASET_TYPES:
+        what = "8 (made-up reverb)" if run.dataset_type == 8 else run.dataset_type
+        raise UserError(f"--dataset_type {what} is not supported. Use one of 1 to {max(DATASET_TYPES)}.")
+    if run.data_weights:
+        if len(run.data_weights) != len(run.data_path or ()) or not any(run.data_weights):
+            raise UserError("--data_weights needs one number for each --data_path, and not all of them 0.")
+        if DATASET_TYPES[run.dataset_type].every_chunk:
+            raise UserError("--dataset_type 5 uses every chunk once, so it takes no --data_weights. Leave one out.")
 
 
 def _earlier_config(folder: Path) -> dict[str, Any] | None:

@@ -119,10 +119,11 @@ class RunFolder:
         if len(list(self.bad_batches.glob("*.pt"))) >= MAX_BAD_BATCHES:
             return None
         path = self.bad_batches / f"step_{step}_rank_{rank}.pt"
+        length = min(batch.mixture.shape[-1] for batch in group)
         content = {
             "fault": fault,
-            "mixture": torch.cat([batch.mixture for batch in group]),
-            "target": torch.cat([batch.target for batch in group]),
+            "mixture": torch.cat([batch.mixture[..., :length] for batch in group]),
+            "target": torch.cat([batch.target[..., :length] for batch in group]),
             "sources": [sources for batch in group for sources in batch.sources],
         }
         try:

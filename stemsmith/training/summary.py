@@ -3,7 +3,7 @@
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.data.examples import ALIGNED
+from stemsmith.data.augment import Augmenter
 from stemsmith.data.songs import SongIndex
 from stemsmith.models.lora import Lora
 from stemsmith.training.corpus import Corpus
@@ -11,6 +11,7 @@ from stemsmith.training.fine_tuning import Adapters
 from stemsmith.training.state import global_batch, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.config import output_stems
+from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.errors import counted, some_of
 from stemsmith.utils.loss_schema import describe_loss
@@ -20,7 +21,8 @@ def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, 
     training, validation, taught = corpus.training, corpus.validation, corpus.taught
     config, ranks = trainer.config, trainer.ranks.size
     settings, audio = config.training, config.audio
-    mixing = "stems aligned" if config.run.dataset_type == ALIGNED else "stems remixed across songs"
+    kind = DATASET_TYPES[config.run.dataset_type]
+    mixing = kind.description + (f", folders weighted {config.run.data_weights}" if config.run.data_weights else "")
     excerpt = f", cut to the middle {settings.valid_max_seconds:g} s of each" if settings.valid_max_seconds else ""
     factors = f"{settings.batch_size} x {settings.gradient_accumulation_steps} accumulated"
     factors += f" x {ranks} ranks" if ranks > 1 else ""
@@ -37,9 +39,12 @@ def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, 
         "LoRA": _adapters(adapters.lora) if adapters else "",
         "device": describe_device(trainer.device) + (f", the first of {ranks} ranks" if ranks > 1 else ""),
         "precision": trainer.precision + (" with GradScaler" if trainer.scaler.is_enabled() else ""),
-        "training": f"{_amount(training)}, {mixing}, {counted(workers, 'loader worker')}" if training.songs else "",
+        "training": f"{_amount(training, kind.unit)}, {mixing}, {counted(workers, 'loader worker')}"
+        if training.songs
+        else "",
         "unlabelled": f"{_amount(taught)}, {corpus.taught_share:.0%} of the examples" if taught else "",
         "converted": _conversions(training, audio),
+        "augmentations": ", ".join(Augmenter(config).active()),
         "validation": _amount(validation) + excerpt,
         "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s",
         "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else plateau}",
@@ -70,14 +75,14 @@ def _adapters(lora: Lora) -> str:
     return ", ".join([layers, *variants]) + (f"; in full: {some_of(lora.in_full)}" if lora.in_full else "")
 
 
-def _amount(index: SongIndex) -> str:
+def _amount(index: SongIndex, noun: str = "song") -> str:
     minutes = index.seconds / 60
     length = f"{minutes / 60:.1f} h" if minutes >= 120 else f"{minutes:.1f} min"
-    return f"{counted(len(index.songs), 'song')}, {length}"
+    return f"{counted(len(index.songs), noun)}, {length}"
 
 
 def _conversions(index: SongIndex, audio: ConfigDict) -> str:
-    files = [file for song in index.songs for file in song.stems.values()]
+    files = [file for song in index.songs for stem in song.stems.values() for file in stem.files]
     counts = {
         f"{audio.sample_rate} Hz": sum(file.sample_rate != audio.sample_rate for file in files),
         "stereo" if audio.num_channels == 2 else "mono": sum(file.channels != audio.num_channels for file in files),

@@ -91,7 +91,7 @@ class Trainer:
             with self.replica.accumulating(is_last=batch is batches[-1]):
                 with autocast(self.device, self.precision):
                     estimate = self.replica.forward(mixture)
-                terms = self.loss.terms(estimate, target, mixture) / len(batches)
+                terms = self.loss.terms(estimate, target, mixture, batch.present) / len(batches)
                 self.scaler.scale(terms.sum()).backward()
             total += terms.detach()
         return total.tolist()

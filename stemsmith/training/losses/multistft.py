@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 from torch import Tensor, nn
 
 from stemsmith.training.losses.comparison import Comparison, Term
+from stemsmith.utils.augmentation_schema import shortest_chunk
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError
 
@@ -17,7 +18,7 @@ def build_multistft(config: ConfigDict) -> Term:
     except ImportError as error:
         install = 'pip install ".[auraloss]"'
         raise UserError(f"multistft_loss needs an extra ({error}). In the checkout, run {install}.") from error
-    options, samples = plain(config.loss_multistft), config.audio.chunk_size
+    options, samples = plain(config.loss_multistft), shortest_chunk(config)[1]
     try:
         measure = MultiResolutionSTFTLoss(**options)
         # Many a wrong setting fails only in use.
