@@ -29,7 +29,7 @@ def format_table(columns: Mapping[str, Scores]) -> str:
     return align(rows)
 
 
-def write_report(scores: Scores, folder: Path) -> None:
+def write_report(scores: Scores, folder: Path, run_folder: Path | None = None) -> None:
     write_text(folder / "scores.json", json.dumps(scores, indent=1, ensure_ascii=False) + "\n")
     table = io.StringIO()
     writer = csv.writer(table)

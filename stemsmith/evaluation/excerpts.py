@@ -1,0 +1,117 @@
+"""A few seconds of each song, as sound and as pictures, for the report's player.
+
+A song's folder is named by a hash of its name and scores. So no name reaches the file system, processes never meet,
+and an earlier page stays whole until the next one replaces it.
+"""
+
+import hashlib
+import io
+import json
+import math
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+import soundfile
+
+from stemsmith.evaluation.metrics import is_silent, sdr
+from stemsmith.evaluation.scores import SongScores
+from stemsmith.utils.audio import Audio, gain_to_fit, resample
+from stemsmith.utils.files import atomic_write, make_output_folder, write_text
+from stemsmith.utils.spectrogram import draw_bare_spectrogram
+
+SECONDS = 8
+SAMPLE_RATE = 44100
+
+_DIGITS = 16
+_HEADROOM = 0.9  # MP3 overshoots
+
+
+class Excerpt(TypedDict):
+    song: str
+    start: float
+    seconds: float
+    tracks: dict[str, dict[str, str]]
+    """By stem, then by role: a path within the report, less `.mp3` or `.jpg`."""
+    sdr: dict[str, float | None]
+    """Of the whole song. It tells which scores the excerpt belongs to."""
+
+
+def write_excerpts(
+    report_folder: Path,
+    song_name: str,
+    mixture: Audio,
+    references: Mapping[str, Audio | None],
+    estimates: Mapping[str, Audio],
+    sample_rate: int,
+) -> None:
+    """Takes whole songs. Every track gets the same cut and the same gain."""
+    audible = {stem: it for stem in estimates if (it := references.get(stem)) is not None and not is_silent(it)}
+    sdrs = {stem: sdr(audible[stem], it) if stem in audible else None for stem, it in estimates.items()}
+    folder = "excerpts/" + hashlib.sha256(json.dumps([song_name, sdrs]).encode()).hexdigest()[:_DIGITS]
+    start = _fullest_second(list(audible.values()) or [mixture], sample_rate)
+    cut = np.s_[:, start * sample_rate : (start + SECONDS) * sample_rate]
+
+    sounds, tracks = {f"{folder}/mixture": mixture[cut]}, {}
+    for number, (stem, estimate) in enumerate(estimates.items()):
+        roles = {"estimate": estimate[cut]}
+        if (reference := references.get(stem)) is not None:
+            roles = {"reference": reference[cut], **roles, "error": estimate[cut] - reference[cut]}
+        tracks[stem] = {"mixture": f"{folder}/mixture"} | {role: f"{folder}/{number}-{role}" for role in roles}
+        sounds |= {tracks[stem][role]: audio for role, audio in roles.items()}
+
+    make_output_folder(report_folder / folder)
+    gain = np.float32(_HEADROOM * gain_to_fit(sounds.values()))
+    for name, audio in sounds.items():
+        audio = resample(audio * gain, sample_rate, SAMPLE_RATE)
+        _write_mp3(report_folder / f"{name}.mp3", audio)
+        draw_bare_spectrogram(report_folder / f"{name}.jpg", audio, SAMPLE_RATE)
+    excerpt = Excerpt(song=song_name, start=start, seconds=mixture[cut].shape[1] / sample_rate, tracks=tracks, sdr=sdrs)
+    write_text(report_folder / folder / "excerpt.json", json.dumps(excerpt))
+
+
+def find_excerpts(report_folder: Path, songs: SongScores) -> dict[Path, Excerpt]:
+    """By folder, the excerpts of the very estimates that earned these scores."""
+    found = {}
+    for folder in sorted(_folders(report_folder), key=lambda it: it.stat().st_mtime_ns):
+        with suppress(OSError, ValueError, KeyError):  # unfinished, or of another song or stem
+            excerpt: Excerpt = json.loads((folder / "excerpt.json").read_bytes())
+            scored = songs[excerpt["song"]]
+            if all(_agree(value, scored[stem]["sdr"]) for stem, value in excerpt["sdr"].items()):
+                found[excerpt["song"]] = folder, excerpt
+    return dict(found.values())
+
+
+def remove_excerpts(report_folder: Path, keep: Mapping[Path, Excerpt]) -> None:
+    for folder in _folders(report_folder):
+        if folder not in keep:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _folders(report_folder: Path) -> list[Path]:
+    return list(report_folder.glob("excerpts/" + "[0-9a-f]" * _DIGITS))
+
+
+def _agree(one: float | None, other: float | None) -> bool:
+    return one is other if one is None or other is None else math.isclose(one, other, abs_tol=1e-4)
+
+
+def _fullest_second(stems: list[Audio], sample_rate: int) -> int:
+    """Where to start. The root favours a passage in which every stem plays over one in which a few are loud."""
+    seconds = stems[0].shape[1] // sample_rate
+    if seconds <= SECONDS:
+        return 0
+    energies = [np.square(it[:, : seconds * sample_rate]).reshape(len(it), seconds, -1).sum((0, 2)) for it in stems]
+    passages = [np.convolve(it, np.ones(SECONDS), "valid") for it in energies]
+    return int(np.argmax(sum(np.sqrt(it / (it.max() + 1e-12)) for it in passages)))
+
+
+def _write_mp3(path: Path, audio: Audio) -> None:
+    # At a constant bit rate, because browsers seek only roughly in a variable one.
+    encoded = io.BytesIO()
+    soundfile.write(encoded, audio.T, SAMPLE_RATE, format="mp3", bitrate_mode="CONSTANT", compression_level=0.45)
+    with atomic_write(path) as file:
+        file.write(encoded.getbuffer())
