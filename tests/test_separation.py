@@ -8,15 +8,17 @@ from hypothesis import strategies as st
 import stemsmith
 from stemsmith import UserError
 from stemsmith.separation.batch import OutputFormat, plan_outputs, separate_files
-from stemsmith.separation.chunks import overlap_add
 from tests.helpers import STEMS, agreement, gains_separator, noise, read, tone, write
 
 
 @given(data=st.data(), chunk=st.integers(4, 200), overlap=st.integers(1, 4), batch_size=st.integers(1, 5))
 def test_an_identity_network_gives_back_every_sample(data, chunk, overlap, batch_size):
-    audio = torch.randn(2, data.draw(st.sampled_from([1, chunk - 1, chunk, chunk + 1]) | st.integers(1, 900)))
-    output = overlap_add(lambda it: it[:, None], audio, stems=1, chunk=chunk, overlap=overlap, batch_size=batch_size)
-    torch.testing.assert_close(output[0], audio)
+    audio = noise(2, data.draw(st.sampled_from([1, chunk - 1, chunk, chunk + 1]) | st.integers(1, 900)))
+    inference = {"chunk_size": chunk, "num_overlap": overlap, "batch_size": batch_size}
+    method = {"use_tta": data.draw(st.booleans()), "bigshifts": data.draw(st.integers(1, 3))}
+    separator = gains_separator([1.0], ["a"], audio={"sample_rate": 400}, inference=inference)
+    output = separator.separate(audio, **method)["a"]
+    np.testing.assert_allclose(output, audio, atol=1e-6)
 
 
 @pytest.mark.parametrize("rate", [16000, 44100, 48000])

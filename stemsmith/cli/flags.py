@@ -4,18 +4,23 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from stemsmith.utils.ensemble_types import ENSEMBLE_TYPES
 from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.log import log
 from stemsmith.utils.model_types import MODEL_TYPES
-from stemsmith.utils.names import matches_any
 from stemsmith.utils.yaml_text import parse_yaml
 
 if TYPE_CHECKING:
+    import torch
+
     from stemsmith.separation.separator import Separator
 
-_MSST_ONLY = (
-    *("set_per_process_memory_fraction", "launcher", "experiment", "run_name", "verbose"),
-    *("store_dir", "draw_spectro", "bigshifts", "filename_template", "num_workers", "pin_memory"),
-)
+_MSST_ONLY = {
+    "--launcher": "several --device_ids start DDP by themselves, and torchrun works as it is",
+    "--experiment": "--results_path and --report keep the record of a run",
+    "--run_name": "a run is named by its folder, or by --wandb_run_name",
+    "--verbose": "--report writes every song's scores",
+}
 
 
 def normalise(argv: Sequence[str]) -> list[str]:
@@ -31,8 +36,9 @@ def normalise(argv: Sequence[str]) -> list[str]:
 def refuse_unknown(words: Sequence[str], parser: argparse.ArgumentParser) -> None:
     # Only flags are repeated back: a stray value may be a secret.
     flags = [word.partition("=")[0] for word in words if word.startswith("-")]
-    if later := [flag for flag in flags if matches_any(flag, (f"--{it}" for it in _MSST_ONLY))]:
-        raise UserError(f"{parser.prog} does not support MSST's {', '.join(later)}. Leave that out.")
+    if theirs := [flag for flag in flags if flag in _MSST_ONLY]:
+        reasons = "; ".join(_MSST_ONLY[flag] for flag in theirs)
+        raise UserError(f"{parser.prog} does not support MSST's {', '.join(theirs)}: {reasons}. Leave that out.")
     if flags:
         advice = did_you_mean(flags[0], parser._option_string_actions) or " See --help."
         raise UserError(f"{parser.prog} has no flag {flags[0]}.{advice}")
@@ -40,17 +46,33 @@ def refuse_unknown(words: Sequence[str], parser: argparse.ArgumentParser) -> Non
         raise UserError("A value follows no flag that takes it. Put paths with spaces in quotes, and see --help.")
 
 
-def add_model_flags(group: argparse._ArgumentGroup, *, checkpoint_required: bool) -> None:
+def add_model_flags(group: argparse._ArgumentGroup, *, checkpoint_required: bool, several: bool = False) -> None:
+    """With `several`, `--start_check_point` is a list, which `load_separator` makes an ensemble of."""
     group.add_argument(
         "--config_path", metavar="YAML", help="a file or a recipe's name; our checkpoints hold their own"
     )
     group.add_argument(
         "--start_check_point",
+        nargs="+" if several else None,
         metavar="PATH",
         required=checkpoint_required,
-        help="weights, a run folder for its best, a name from `stemsmith models`, or hf://owner/repo/file",
+        help="weights, a run folder for its best, a name from `stemsmith models`, or hf://owner/repo/file"
+        + ("; several are an ensemble" if several else ""),
     )
     add_set_flag(group)
+    if several:
+        add_blend_flags(group, "ensemble_")
+
+
+def add_blend_flags(group: argparse._ActionsContainer, prefix: str = "") -> None:
+    group.add_argument(
+        f"--{prefix}type",
+        choices=ENSEMBLE_TYPES,
+        default="avg_wave",
+        metavar="TYPE",
+        help="%(choices)s (default: the first)",
+    )
+    group.add_argument(f"--{prefix}weights", nargs="+", type=float, metavar="X", help="one each, for the avg types")
 
 
 def add_set_flag(group: argparse._ActionsContainer) -> None:
@@ -88,6 +110,9 @@ def add_setup_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--device", help="auto (default), cpu, cuda or mps")
     group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU; training takes several")
     group.add_argument("--force_cpu", dest="device", action="store_const", const="cpu", help="the same as --device cpu")
+    group.add_argument(
+        "--precision", choices=["fp32", "bf16", "fp16"], help="default: the config's on a GPU, else fp32"
+    )
 
 
 def overrides(args: argparse.Namespace) -> dict[str, Any]:
@@ -97,19 +122,34 @@ def overrides(args: argparse.Namespace) -> dict[str, Any]:
         if not (key and equals):
             raise UserError(f"--set takes KEY=VALUE, such as training.lr=3e-4, not {setting!r}.")
         found[key.strip()] = parse_yaml(value, f"--set {key}")
+    if precision := getattr(args, "precision", None):
+        found["training.precision"] = precision
     return found
 
 
-def load_separator(args: argparse.Namespace) -> "Separator":
+def load_separator(args: argparse.Namespace, device: "str | torch.device | None" = None) -> "Separator":
+    """One model, or several as an ensemble, on `device` or else the one that the flags name."""
+    from stemsmith.separation.blend import Blend
+    from stemsmith.separation.ensemble import Ensemble
     from stemsmith.separation.loading import load
+    from stemsmith.separation.separator import Separator
     from stemsmith.utils.devices import pick_device
 
-    device = pick_device(args.device or "auto", args.device_ids)
-    return load(
-        args.start_check_point,
-        args.config_path,
-        device,
-        model_type=args.model_type,
-        overrides=overrides(args),
-        adapter=args.lora_checkpoint_peft,
-    )
+    target = pick_device(device) if device else pick_device(args.device or "auto", args.device_ids)
+    options = {"model_type": args.model_type, "overrides": overrides(args), "adapter": args.lora_checkpoint_peft}
+
+    def member(checkpoint: str) -> Separator:
+        loaded = load(checkpoint, args.config_path, target, **options)
+        if args.precision in (None, loaded.precision):
+            return loaded
+        log.info(f"Running it in {args.precision}, as --precision asks.")
+        return Separator(loaded.model, loaded.config, target, precision=args.precision)
+
+    if isinstance(checkpoints := args.start_check_point, str):
+        return member(checkpoints)
+    blend = Blend.choose(args.ensemble_type, args.ensemble_weights, len(checkpoints))
+    if len(checkpoints) == 1:
+        return member(checkpoints[0])
+    if args.lora_checkpoint_peft:
+        raise UserError("An adapter belongs to one checkpoint, not to an ensemble. Merge it first: stemsmith export.")
+    return Ensemble([member(checkpoint) for checkpoint in checkpoints], blend)

@@ -15,7 +15,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("start here")
     main.add_argument("--input_folder", metavar="PATH", required=True, help="an audio file, or a folder of them")
     main.add_argument("--store_dir", metavar="DIR", required=True, help="gets <file name>/<stem>.wav")
-    flags.add_model_flags(main, checkpoint_required=True)
+    flags.add_model_flags(main, checkpoint_required=True, several=True)
     flags.add_setup_flags(parser)
     flags.add_adapter_flags(parser)
 

@@ -1,38 +1,63 @@
 """A model with its config: audio in, named stems out."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from ml_collections import ConfigDict
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from tqdm import tqdm
 
+from stemsmith.separation.batching import Batcher
+from stemsmith.separation.batching import OutOfMemory as OutOfMemory
 from stemsmith.separation.chunks import overlap_add
-from stemsmith.utils.audio import Audio, fit_channels, fit_length, resample
+from stemsmith.separation.passes import mean_and_deviation, over_shifts
+from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems, separation_chunk
-from stemsmith.utils.devices import autocast, is_out_of_memory, pick_device, separation_precision
+from stemsmith.utils.devices import DTYPES, autocast, pick_device, separation_precision
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.streams import Blocks, Source, even, resampled
 
 
 class NonFiniteOutput(UserError):
     pass
 
 
-class OutOfMemory(UserError):
-    pass
+@dataclass(frozen=True)
+class Method:
+    """How to separate one recording."""
+
+    use_tta: bool = False
+    bigshifts: int = 1
+    scratch: Path | None = None
+    """Where shifted passes are added up. None is in memory."""
+    advance: Callable[[float], object] = lambda seconds: None
+    """Is told of each stretch of work, which add up to the recording's length."""
 
 
 class Separator:
-    """Moves `model` to `device` and puts it in eval mode. `stemsmith.load` makes one from a checkpoint."""
+    """Moves `model` to `device` and puts it in eval mode. `stemsmith.load` makes one from a checkpoint.
 
-    def __init__(self, model: nn.Module, config: ConfigDict, device: str | torch.device = "auto") -> None:
+    `precision` is fp32, bf16 or fp16. By default it is the config's on a GPU, and fp32 elsewhere.
+    """
+
+    def __init__(
+        self, model: nn.Module, config: ConfigDict, device: str | torch.device = "auto", *, precision: str | None = None
+    ) -> None:
+        if precision is not None and precision not in DTYPES:
+            raise UserError(f"There is no precision {precision!r}. Use one of {', '.join(DTYPES)}.")
         self.device = pick_device(device)
         self.model = model.to(self.device).eval()
         self.config = config
         self.stems = output_stems(config)
         self.sample_rate: int = config.audio.sample_rate
-        self.precision = separation_precision(config, self.device)
+        self.precision = precision or separation_precision(config, self.device)
+        self._batcher = Batcher(self.device, config.inference.batch_size)
 
     def separate(
         self,
@@ -40,70 +65,88 @@ class Separator:
         sample_rate: int | None = None,
         *,
         use_tta: bool = False,
+        bigshifts: int = 1,
         progress: bool = False,
     ) -> dict[str, Audio]:
         """Split `(channels, samples)` or `(samples,)` into float32 arrays of the same shape and rate.
 
-        `use_tta` averages a plain, a channel-swapped and an inverted pass.
+        `use_tta` averages a plain, a channel-swapped and an inverted pass; `bigshifts`, that many rotations in time.
         """
         given = _as_audio(audio)
         mixture = np.atleast_2d(given)
         rate = self.sample_rate if sample_rate is None else sample_rate
-        if rate <= 0:
-            raise UserError(f"sample_rate must be above 0, not {rate}.")
-        # Lengths round on the way there and back; a little silence keeps the last samples.
-        margin = 0 if rate == self.sample_rate else 8 * math.ceil(rate / self.sample_rate)
-        converted = resample(fit_length(mixture, mixture.shape[1] + margin), rate, self.sample_rate)
-        stems = self._at_model_rate(converted, progress)
-        if use_tta:
-            stems += self._at_model_rate(converted[::-1], progress)[:, ::-1]
-            stems -= self._at_model_rate(-converted, progress)
-            stems /= 3
-        if not np.isfinite(stems).all():
-            raise NonFiniteOutput(
-                "The model put out NaN or infinity: its weights are damaged, or overflow in "
-                f"{self.precision}. On a GPU, try --set training.precision=fp32."
-            )
-        return {
-            name: fit_length(resample(stem, self.sample_rate, rate), mixture.shape[1]).reshape(given.shape)
-            for name, stem in zip(self.stems, stems, strict=True)
-        }
+        if rate <= 0 or bigshifts < 1:
+            raise UserError(f"sample_rate must be above 0 and bigshifts at least 1, not {rate} and {bigshifts}.")
+        stems, done = np.empty((len(self.stems), *mixture.shape), np.float32), 0
+        with progress_bar(mixture.shape[1] / rate, progress) as bar:
+            for block in self.stream(lambda: even([mixture]), rate, Method(use_tta, bigshifts, advance=bar.update)):
+                stems[..., done : done + block.shape[-1]] = block
+                done += block.shape[-1]
+        return {name: stem.reshape(given.shape) for name, stem in zip(self.stems, stems, strict=True)}
 
-    def _at_model_rate(self, mixture: Audio, progress: bool) -> Audio:
-        """`(channels, samples)` to `(stems, channels, samples)`, whatever the model's own channels."""
-        channels = self.config.audio.num_channels
-        if len(mixture) > channels:
-            return np.concatenate([self._at_model_rate(one[None], progress) for one in mixture], axis=1)
-        if len(mixture) < channels:
-            return self._at_model_rate(fit_channels(mixture, channels), progress).mean(axis=1, keepdims=True)
+    def stream(self, source: Source, sample_rate: int, method: Method) -> Blocks:
+        """Blocks of `(channels, samples)` to blocks of `(stems, channels, samples)`, as many samples in all."""
+        known = done = 0
 
-        inference = self.config.inference
-        mean, deviation = 0.0, 1.0
+        def converted() -> Blocks:
+            return resampled(counted(), sample_rate, self.sample_rate)
+
+        def counted() -> Blocks:
+            nonlocal known
+            seen = 0
+            for block in source():
+                seen += block.shape[1]
+                known = max(known, seen)
+                yield block
+            if sample_rate != self.sample_rate:
+                # Lengths round on the way there and back; a little silence keeps the last samples.
+                yield np.zeros((len(block), 8 * math.ceil(sample_rate / self.sample_rate)), np.float32)
+
+        for block in resampled(self._at_model_rate(converted, method), self.sample_rate, sample_rate):
+            if done < known:
+                yield block[..., : known - done]
+            done += block.shape[-1]
+
+    def _at_model_rate(self, source: Source, method: Method) -> Blocks:
+        inference, chunk = self.config.inference, separation_chunk(self.config)
+        mean, deviation = np.zeros(1, np.float32), np.ones(1, np.float32)
         if inference.normalize:
-            mono = mixture.mean(axis=0)
-            mean, deviation = float(mono.mean()), float(mono.std()) or 1.0
-        stems = overlap_add(
-            self._run_model,
-            torch.from_numpy((mixture - mean) / deviation),
-            stems=len(self.stems),
-            chunk=separation_chunk(self.config),
-            overlap=inference.num_overlap,
-            batch_size=inference.batch_size,
-            progress=progress,
-        )
-        return stems.mul_(deviation).add_(mean).numpy()
+            mean, deviation = mean_and_deviation(source(), each_channel=self.config.audio.num_channels == 1)
+        network = partial(self._batcher.run, self._with_tta if method.use_tta else self._run_model)
+
+        def one_pass(blocks: Blocks) -> Blocks:
+            standard = ((block - mean) / deviation for block in blocks)
+            for stems in overlap_add(network, standard, chunk=chunk, overlap=inference.num_overlap):
+                if not np.isfinite(stems).all():
+                    raise NonFiniteOutput(
+                        "The model put out NaN or infinity: its weights are damaged, or overflow in "
+                        f"{self.precision}. On a GPU, try --precision fp32."
+                    )
+                method.advance(stems.shape[-1] / self.sample_rate / method.bigshifts)
+                yield stems * deviation + mean
+
+        return over_shifts(one_pass, source, method.bigshifts, method.scratch)
+
+    def _with_tta(self, chunks: Tensor) -> Tensor:
+        # Overlap-add is linear, so averaging each chunk's passes equals averaging the song's.
+        return (self._run_model(chunks) + self._run_model(chunks.flip(1)).flip(2) - self._run_model(-chunks)) / 3
 
     @torch.no_grad()
     def _run_model(self, chunks: Tensor) -> Tensor:
-        try:
-            with autocast(self.device, self.precision):
-                return self.model(chunks.to(self.device)).float().cpu()
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            raise OutOfMemory(
-                "Separation ran out of memory. Lower inference.batch_size or inference.chunk_size, with --set."
-            ) from error
+        """`(batch, channels, samples)` to `(batch, stems, channels, samples)`, whatever the model's own channels."""
+        channels = self.config.audio.num_channels
+        if chunks.shape[1] > channels:
+            return torch.cat([self._run_model(one.contiguous()) for one in chunks.split(1, dim=1)], dim=2)
+        if chunks.shape[1] < channels:
+            return self._run_model(chunks.repeat(1, channels, 1)).mean(dim=2, keepdim=True)
+        with autocast(self.device, self.precision):
+            return self.model(chunks).float()
+
+
+def progress_bar(seconds: float, show: bool) -> tqdm:
+    """For `Method.advance`."""
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+    return tqdm(total=math.ceil(seconds + 0.1), bar_format=layout, leave=False, disable=not show)
 
 
 def rest_name(stems: list[str]) -> str:

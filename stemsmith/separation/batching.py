@@ -1,0 +1,69 @@
+"""Feeds chunks to a device in batches, and keeps a GPU busy while the CPU works on the previous one."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stemsmith.utils.audio import Audio
+from stemsmith.utils.devices import is_out_of_memory
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
+from stemsmith.utils.streams import Blocks
+
+Network = Callable[[Tensor], Tensor]
+
+
+class OutOfMemory(UserError):
+    pass
+
+
+class Batcher:
+    """A batch that does not fit is halved, for every later song too."""
+
+    def __init__(self, device: torch.device, size: int) -> None:
+        self.device, self.size = device, size
+
+    def run(self, network: Network, chunks: Blocks) -> Blocks:
+        previous: Iterable[Audio] = ()
+        while batch := list(islice(chunks, self.size)):
+            started = self._start(network, torch.from_numpy(np.stack(batch)))
+            yield from previous
+            previous = started
+        yield from previous
+
+    def _start(self, network: Network, batch: Tensor) -> Blocks:
+        while True:
+            try:
+                outputs = [self._through(network, part) for part in batch.split(self.size)]
+                break
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._halve(min(self.size, len(batch)), error)
+        copied = torch.cuda.current_stream(self.device).record_event() if self.device.type == "cuda" else None
+
+        def when_ready() -> Blocks:
+            if copied is not None:
+                copied.synchronize()
+            for output in outputs:
+                yield from output.numpy()
+
+        return when_ready()
+
+    def _through(self, network: Network, batch: Tensor) -> Tensor:
+        if self.device.type != "cuda":
+            return network(batch.to(self.device)).cpu()
+        # Neither copy waits. The second lands in pinned memory, which must not be read before the event.
+        return network(batch.pin_memory().to(self.device, non_blocking=True)).to("cpu", non_blocking=True)
+
+    def _halve(self, tried: int, error: Exception) -> None:
+        if tried == 1:
+            raise OutOfMemory(
+                "Separation ran out of memory, even with an inference.batch_size of 1. "
+                "Lower inference.chunk_size, with --set."
+            ) from error
+        self.size = tried // 2
+        log.warning(f"A batch of {tried} chunks does not fit in memory on {self.device}. Going on with {self.size}.")

@@ -1,0 +1,76 @@
+"""Combines several estimates of one signal, sample by sample or bin by bin."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from stemsmith.utils.audio import Audio
+from stemsmith.utils.errors import UserError, counted
+from stemsmith.utils.log import log
+from stemsmith.utils.streams import BLOCK, Blocks, even, windows
+
+_HOP = 1024  # MSST's, with a Hann window twice as long
+_WINDOW = np.hanning(2 * _HOP + 1)[:-1].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Blend:
+    kind: str
+    weights: tuple[float, ...]
+
+    @classmethod
+    def choose(cls, kind: str, weights: Sequence[float] | None, members: int) -> "Blend":
+        if weights is None:
+            return cls(kind, (1.0,) * members)
+        if len(weights) != members:
+            raise UserError(
+                f"The ensemble has {counted(members, 'member')} and {counted(len(weights), 'weight')}. Give one each."
+            )
+        if not 0 < abs(sum(weights)) < math.inf:
+            raise UserError("The weights must add up to a finite number other than 0, as they are divided by it.")
+        if not kind.startswith("avg"):
+            log.warning(f"The weights are ignored by {kind}, as in MSST. Only avg_wave and avg_fft use them.")
+        return cls(kind, tuple(weights))
+
+    def __call__(self, estimates: Sequence[Blocks]) -> Blocks:
+        """One that ends early counts as silent from there on."""
+        stacks = map(_stacked, zip_longest(*map(even, estimates)))
+        # The STFT is linear, so avg_fft needs none.
+        if self.kind.endswith("wave") or self.kind == "avg_fft":
+            yield from map(self._combine, stacks)
+            return
+        first = next(stacks)
+        silence = np.zeros((*first.shape[:-1], _HOP), np.float32)
+        for part in windows(chain([silence, first], stacks, [silence]), BLOCK + 2 * _HOP, BLOCK):
+            if part.shape[-1] > 2 * _HOP:
+                yield self._by_bins(part)
+
+    def _by_bins(self, part: Audio) -> Audio:
+        """All but the hop at each end, which only completes the frames."""
+        frames = sliding_window_view(_padded(part, -part.shape[-1] % _HOP), 2 * _HOP, axis=-1)[..., ::_HOP, :]
+        blended = np.fft.irfft(self._combine(np.fft.rfft(frames * _WINDOW))) * _WINDOW
+        hops = (blended[..., :-1, _HOP:] + blended[..., 1:, :_HOP]) / (_WINDOW[_HOP:] ** 2 + _WINDOW[:_HOP] ** 2)
+        return hops.reshape(*hops.shape[:-2], -1)[..., : part.shape[-1] - 2 * _HOP].astype(np.float32)
+
+    def _combine(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.kind.startswith("avg"):
+            return np.average(values, axis=0, weights=self.weights).astype(values.dtype)
+        if self.kind.startswith("median"):
+            return np.median(values, axis=0)  # complex numbers are ordered by their real part, as in MSST
+        choose = np.argmin if self.kind.startswith("min") else np.argmax
+        return np.take_along_axis(values, choose(np.abs(values), axis=0)[None], axis=0)[0]
+
+
+def _stacked(blocks: Sequence[Audio | None]) -> Audio:
+    longest = max((it for it in blocks if it is not None), key=np.size)
+    return np.stack([0 * longest if it is None else _padded(it, longest.shape[-1] - it.shape[-1]) for it in blocks])
+
+
+def _padded(block: Audio, extra: int) -> Audio:
+    return np.pad(block, [(0, 0)] * (block.ndim - 1) + [(0, extra)])

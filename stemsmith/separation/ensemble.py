@@ -1,0 +1,38 @@
+"""Several separators as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import nn
+
+from stemsmith.separation.blend import Blend
+from stemsmith.separation.separator import Method, Separator
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.streams import Blocks, Source
+
+
+class Ensemble(Separator):
+    """Has the stems and config of the member with the fewest stems. Each runs at its own rate and chunk size."""
+
+    def __init__(self, members: Sequence[Separator], blend: Blend) -> None:
+        lead = min(members, key=lambda it: len(it.stems))
+        super().__init__(nn.ModuleList(it.model for it in members), lead.config, lead.device, precision=lead.precision)
+        self.members, self.blend = members, blend
+        self._rows = [self._rows_in(member) for member in members]
+
+    def stream(self, source: Source, sample_rate: int, method: Method) -> Blocks:
+        shared = replace(method, advance=lambda seconds: method.advance(seconds / len(self.members)))
+
+        def estimate(member: Separator, rows: list[int]) -> Blocks:
+            return (block[rows] for block in member.stream(source, sample_rate, shared))
+
+        return self.blend(list(map(estimate, self.members, self._rows)))
+
+    def _rows_in(self, member: Separator) -> list[int]:
+        theirs = [name.casefold() for name in member.stems]
+        if any(name.casefold() not in theirs for name in self.stems):
+            raise UserError(
+                f"One model of the ensemble gives {', '.join(self.stems)} and another {', '.join(member.stems)}. "
+                "Choose models with the same stems, or separate with each and combine files with stemsmith ensemble."
+            )
+        return [theirs.index(name.casefold()) for name in self.stems]
