@@ -10,7 +10,7 @@ import numpy as np
 from stemsmith.data.synthetic import SAMPLE_RATE, compose, write_song
 from stemsmith.evaluation.report import format_table, write_report
 from stemsmith.evaluation.validation import validate
-from stemsmith.separation.batch import OutputFormat, separate_files
+from stemsmith.separation.batch import Options, separate_files
 from stemsmith.separation.loading import load
 from stemsmith.training.run import train
 from stemsmith.utils.audio import write_audio
@@ -49,7 +49,7 @@ def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> N
     mixture = listen / "mixture.wav"
     stems = compose(SONG_SEEDS["test"][0], SONG_SECONDS)
     write_audio(mixture, np.sum(list(stems.values()), axis=0), SAMPLE_RATE)
-    separate_files(separator, {mixture: listen}, OutputFormat())
+    separate_files(separator, {mixture: {name: listen / f"{name}.wav" for name in separator.stems}}, Options())
     log.info(f"Listen in {listen.resolve()}: mixture.wav, then {', '.join(f'{it}.wav' for it in separator.stems)}")
 
 

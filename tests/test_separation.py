@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import stemsmith
 from stemsmith import UserError
-from stemsmith.separation.batch import OutputFormat, plan_outputs, separate_files
+from stemsmith.separation.batch import Options, separate_files
+from stemsmith.separation.naming import Naming
 from tests.helpers import STEMS, agreement, gains_separator, noise, read, tone, write
 
 
@@ -97,7 +98,9 @@ def test_flac_instrumental_and_vocals_add_up_to_the_input(run, cli, tmp_path):
 @pytest.mark.parametrize(("subtype", "peaks"), [("FLOAT", [1.2, 0.3]), ("PCM_16", [1.0, 0.25])])
 def test_a_loud_stem_is_kept_or_all_share_one_gain(tmp_path, caplog, subtype, peaks):
     song = write(tmp_path / "song.wav", tone(2, 5000, 44100))
-    separate_files(gains_separator([4.0, 1.0], ["a", "b"]), {song: tmp_path}, OutputFormat(".wav", subtype))
+    separate_files(
+        gains_separator([4.0, 1.0], ["a", "b"]), {song: {it: tmp_path / f"{it}.wav" for it in "ab"}}, Options(subtype)
+    )
     assert [read(tmp_path / name).max() for name in ("a.wav", "b.wav")] == pytest.approx(peaks, abs=1e-3)
     assert ("all are scaled" in caplog.text) == (subtype != "FLOAT")
 
@@ -106,7 +109,7 @@ def test_inputs_are_never_overwritten(tmp_path):
     write(tmp_path / "song/song.wav", noise(2, 10))
     for source, store in (tmp_path, tmp_path), (tmp_path / "song", tmp_path):
         with pytest.raises(UserError, match="--store_dir"):
-            plan_outputs(source, store)
+            Naming(source, store)
 
 
 def test_a_bad_output_is_refused_before_the_model_loads(cli, songs, tmp_path):
@@ -114,3 +117,28 @@ def test_a_bad_output_is_refused_before_the_model_loads(cli, songs, tmp_path):
     assert "FLAC cannot hold float" in cli(*start, tmp_path, "--flac_file", "--pcm_type", "FLOAT").err
     (tmp_path / "file").touch()
     assert "Cannot write to" in cli(*start, tmp_path / "file/stems").err
+
+
+def test_bigshifts_average_rotations_of_the_song(run):
+    separator, audio = stemsmith.load(run.folder), noise(2, 10_000)
+    passes = [np.roll(separator.separate(np.roll(audio, by, 1))["bass"], -by, 1) for by in (0, 3333, 6666)]
+    np.testing.assert_allclose(separator.separate(audio, bigshifts=3)["bass"], np.mean(passes, axis=0), atol=1e-6)
+
+
+def test_a_batch_that_does_not_fit_is_halved_once_for_all_songs(caplog):
+    separator, audio = gains_separator([1.0], ["a"], inference={"batch_size": 8}), noise(2, 40_000)
+    separator.model.register_forward_pre_hook(lambda _, it: torch.empty(2**55) if len(it[0]) > 2 else None)
+    for _ in range(2):
+        np.testing.assert_allclose(separator.separate(audio)["a"], audio, atol=1e-6)
+    assert [message[-7:] for message in caplog.messages] == ["with 4.", "with 2."]
+
+
+def test_a_chosen_precision_holds_on_a_cpu(run, cli, tmp_path):
+    loaded, song = stemsmith.load(run.folder, device="cpu"), write(tmp_path / "song.wav", noise(2, 5000))
+    flags = ["--input_folder", song, "--store_dir", tmp_path, "--force_cpu", "--precision", "bf16"]
+    assert cli("inference", "--start_check_point", run.folder, *flags).status == 0
+    rounded = stemsmith.Separator(loaded.model, loaded.config, "cpu", precision="bf16").separate(read(song))["bass"]
+    np.testing.assert_array_equal(read(tmp_path / "song/bass.wav"), rounded)
+    assert 20 < agreement(loaded.separate(read(song))["bass"], rounded) < 100
+    with pytest.raises(UserError, match="no precision"):
+        stemsmith.Separator(loaded.model, loaded.config, precision="half")

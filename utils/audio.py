@@ -1,6 +1,5 @@
 """Reading, converting and writing audio, always as float32 `(channels, samples)`."""
 
-import io
 import math
 import os
 import re
@@ -15,8 +14,9 @@ import soxr
 from numpy.typing import NDArray
 
 from stemsmith.utils import containers
+from stemsmith.utils.audio_writer import audio_writer
 from stemsmith.utils.errors import UnreadableAudio
-from stemsmith.utils.files import atomic_write
+from stemsmith.utils.log import log
 
 Audio = NDArray[np.float32]
 
@@ -27,6 +27,7 @@ _VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".webm", ".av
 _BEYOND_LIBSNDFILE = (".m4a", ".aac", ".wma", *_VIDEO_SUFFIXES)
 _RESAMPLER_REACH = 512  # samples on each side, at the lower rate, that shape a resampled one
 _LENGTH_SLACK = 8192  # an MP3's header gives its length only to a few frames
+_TRAILING_TAGS = 4096  # bytes; more than this after an MP3's end may be another MP3
 
 
 def is_audio(path: Path) -> bool:
@@ -50,8 +51,12 @@ class AudioFile:
     @classmethod
     def probe(cls, path: Path, track: int = 0) -> "AudioFile":
         """Read the header alone, where that gives the length."""
-        if path.suffix.lower() in _BEYOND_LIBSNDFILE:
-            found = cls(path, *containers.probe(path, track), track)
+        if _needs_ffmpeg(path):
+            rate, channels, frames = containers.probe(path, track)
+            if channels > 2 and path.suffix.lower() in _VIDEO_SUFFIXES:
+                log.warning(f"{path} has {channels} channels, which are all mixed down to stereo.")
+                channels = 2
+            found = cls(path, rate, channels, frames, track)
         else:
             with _open(path) as file:
                 found = cls(path, file.samplerate, file.channels, file.frames)
@@ -95,7 +100,7 @@ class AudioFile:
     def blocks(self, size: int, start: int = 0, frames: int | None = None) -> Iterator[Audio]:
         """The file's own samples, `size` at a time. Damage is raised where it is met."""
         wanted = left = self.frames - start if frames is None else frames
-        if self.path.suffix.lower() in _BEYOND_LIBSNDFILE:
+        if _needs_ffmpeg(self.path):
             source = containers.blocks(self.path, self.track, size, start, wanted)
         else:
             source = _blocks(self.path, size, start, wanted)
@@ -104,6 +109,25 @@ class AudioFile:
             yield block
         if left > _LENGTH_SLACK:
             raise UnreadableAudio(f"{self.path} is damaged or cut short. Replace it.")
+
+
+def _needs_ffmpeg(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in _BEYOND_LIBSNDFILE or (suffix == ".mp3" and _hides_its_length(path))
+
+
+def _hides_its_length(mp3: Path) -> bool:
+    """Without a header that covers the whole file, libsndfile guesses an MP3's length and stops reading there."""
+    try:
+        with mp3.open("rb") as file:
+            tag = file.read(10)
+            start = 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0
+            file.seek(start)
+            # Its flags, its count of frames, and its count of bytes.
+            header = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", file.read(64), re.DOTALL)
+            return not header or mp3.stat().st_size - start > int.from_bytes(header[1], "big") + _TRAILING_TAGS
+    except OSError:
+        return False
 
 
 def _blocks(path: Path, size: int, start: int, frames: int) -> Iterator[Audio]:
@@ -161,8 +185,6 @@ def gain_to_fit(stems: Iterable[Audio]) -> float:
 
 
 def write_audio(path: Path, audio: Audio, sample_rate: int, subtype: str = "FLOAT") -> None:
-    # Encoded in memory: libsndfile's callbacks swallow the error of a full disk.
-    encoded = io.BytesIO()
-    soundfile.write(encoded, audio.T, sample_rate, subtype, format=path.suffix[1:])
-    with atomic_write(path) as file:
-        file.write(encoded.getbuffer())
+    channels, frames = np.atleast_2d(audio).shape
+    with audio_writer(path, sample_rate, channels, frames, subtype) as write:
+        write(audio)

@@ -47,7 +47,7 @@ def _pieces(path: Path, track: int, start: int) -> Iterator[NDArray[np.float32]]
     import av
 
     with _opened(path, track) as (container, stream):
-        origin, to_float = stream.start_time or 0, av.AudioResampler(format="fltp")
+        origin, to_float = stream.start_time or 0, av.AudioResampler(format="flt")
         if seeks := start > _RUN_UP and _counts_samples(container, stream):
             container.seek(origin + int((start - _RUN_UP) / stream.rate / stream.time_base), stream=stream)
         frames = container.decode(stream)
@@ -55,11 +55,24 @@ def _pieces(path: Path, track: int, start: int) -> Iterator[NDArray[np.float32]]
             return
         place = round((first.pts - origin) * stream.time_base * first.rate) if seeks else 0
         for frame in chain([first], frames):
-            for piece in (it.to_ndarray().astype(np.float32, copy=False) for it in to_float.resample(frame)):
+            for piece in map(_samples_of, to_float.resample(frame)):
                 if not np.isfinite(piece).all():
                     raise UnreadableAudio(f"{path} holds NaN or infinite samples. Export it again.")
                 yield piece[:, max(0, start - place) :]
                 place += piece.shape[1]
+
+
+def _samples_of(frame: Any) -> NDArray[np.float32]:
+    """Surround comes as stereo. FFmpeg's own downmix would drop the low-frequency channel."""
+    samples = frame.to_ndarray().reshape(frame.samples, -1).T
+    if len(samples) <= 2:
+        return samples
+    return np.array([_place_in_stereo(it.name) for it in frame.layout.channels], np.float32).T @ samples
+
+
+def _place_in_stereo(channel: str) -> tuple[float, float]:
+    gain = 1.0 if channel in ("FL", "FR") else 0.5**0.5
+    return (gain, 0) if channel.endswith(("L", "LC")) else (0, gain) if channel.endswith(("R", "RC")) else (gain, gain)
 
 
 def _counts_samples(container: Any, stream: Any) -> bool:

@@ -1,5 +1,6 @@
 """Finding files, and writing them so that a crash never leaves half of one."""
 
+import glob
 import os
 import re
 import tempfile
@@ -37,7 +38,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Any earlier version is intact.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # a name too long to create is too long to remove
+            partial.unlink()
 
 
 def _flush_folder(folder: Path) -> None:
@@ -50,9 +52,9 @@ def _flush_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def remove_partial_files(folder: Path) -> None:
-    """What `atomic_write` left when it was killed. Only for a folder that no other process writes to."""
-    for partial in folder.glob(".*.[0-9]*.partial"):
+def remove_partial_files(folder: Path, name: str | None = None) -> None:
+    """What `atomic_write` left when it was killed. Only for a folder, or a name, that no other process writes to."""
+    for partial in folder.glob(f".{glob.escape(name) if name else '*'}.[0-9]*.partial"):
         partial.unlink(missing_ok=True)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stemsmith import __version__
-from stemsmith.cli import check, demo, export, inference, models, train, valid
+from stemsmith.cli import check, demo, ensemble, export, inference, models, train, valid
 from stemsmith.cli.flags import normalise, refuse_unknown
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log, log_to_console
@@ -16,6 +16,7 @@ COMMANDS = {
     "check": check,
     "valid": valid,
     "inference": inference,
+    "ensemble": ensemble,
     "export": export,
     "models": models,
     "demo": demo,

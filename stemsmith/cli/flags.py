@@ -86,6 +86,10 @@ def add_set_flag(group: argparse._ActionsContainer) -> None:
     )
 
 
+def add_pcm_flag(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--pcm_type", choices=["PCM_16", "PCM_24", "FLOAT"], help="default: FLOAT for WAV")
+
+
 def add_adapter_flags(group: argparse._ActionsContainer) -> None:
     group.add_argument("--lora_checkpoint_peft", metavar="DIR", help="a LoRA adapter for --start_check_point")
     group.add_argument("--lora_checkpoint_loralib", type=_refuse_loralib, help=argparse.SUPPRESS)

@@ -1,88 +1,85 @@
-"""Separates a file, or a tree of files, into a folder of stems for each."""
+"""Separates files into files, as streams."""
 
-from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
-from stemsmith.separation.separator import NonFiniteOutput, Separator, rest_name
-from stemsmith.utils.audio import Audio, AudioFile, gain_to_fit, is_audio, write_audio
-from stemsmith.utils.errors import UnreadableAudio, UserError
-from stemsmith.utils.files import make_output_folder, walk
+from stemsmith.separation.naming import Plan
+from stemsmith.separation.output import write_stems
+from stemsmith.separation.receipts import Receipt, recipe_of
+from stemsmith.separation.separator import Method, NonFiniteOutput, Separator, progress_bar, rest_name
+from stemsmith.utils.audio import AudioFile
+from stemsmith.utils.errors import UnreadableAudio, counted
+from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
+from stemsmith.utils.spectrogram import draw_spectrogram
+from stemsmith.utils.streams import BLOCK, Blocks, even, read_ahead
 
 
 @dataclass(frozen=True)
-class OutputFormat:
-    suffix: str = ".wav"
+class Options:
     subtype: str = "FLOAT"
+    extract_instrumental: bool = False
+    use_tta: bool = False
+    bigshifts: int = 1
 
-    @classmethod
-    def choose(cls, flac: bool, pcm_type: str | None) -> "OutputFormat":
-        if flac and pcm_type == "FLOAT":
-            raise UserError("FLAC cannot hold float samples. Use --pcm_type PCM_24, or leave out --flac_file.")
-        return cls(".flac", pcm_type or "PCM_24") if flac else cls(".wav", pcm_type or "FLOAT")
-
-
-def plan_outputs(source: Path, store: Path) -> dict[Path, Path]:
-    """Each input file with the folder for its stems. No two inputs share one."""
-    if source.is_file():
-        root, files = source.parent, [source]
-    else:
-        root, inside, outputs = source, source.resolve(), store.resolve()
-        if inside == outputs:
-            raise UserError(f"--store_dir is the input folder, {source}. Choose another, such as {source / 'stems'}.")
-        files = [file for _, files in walk(source) for file in files if is_audio(file)]
-        if inside in outputs.parents:  # earlier stems are not songs
-            files = [file for file in files if outputs not in file.resolve().parents]
-    if not files:
-        raise UserError(f"{source} holds no audio files. Give a WAV, FLAC, MP3, Ogg or AIFF file, or a folder of them.")
-
-    uses = Counter(str(file.with_suffix("")).casefold() for file in files)
-    plan = {}
-    for file in files:
-        shares_name = uses[str(file.with_suffix("")).casefold()] > 1  # a.mp3 beside a.wav
-        plan[file] = store / (file if shares_name else file.with_suffix("")).relative_to(root)
-    input_folders = {file.parent.resolve() for file in files}
-    for folder in plan.values():
-        if folder.resolve() in input_folders:
-            raise UserError(f"Stems would be written among the inputs, in {folder}. Choose another --store_dir.")
-    return plan
+    def stems_of(self, separator: Separator) -> list[str]:
+        return [*separator.stems, rest_name(separator.stems)] if self.extract_instrumental else separator.stems
 
 
 def separate_files(
-    separator: Separator,
-    plan: dict[Path, Path],
-    output: OutputFormat,
-    *,
-    extract_instrumental: bool = False,
-    use_tta: bool = False,
-    detailed_progress: bool = False,
+    separator: Separator, plan: Plan, options: Options, *, picture_seconds: float = 0, detailed_progress: bool = False
 ) -> list[Path]:
-    """Returns the files that had to be skipped."""
-    skipped = []
-    for path, folder in tqdm(plan.items(), unit="file", disable=None):
+    """Returns the files that had to be skipped. Stems that an earlier call made in the same way are kept."""
+    recipe, skipped, kept = recipe_of(separator, options), [], 0
+    for source, outputs in tqdm(plan.items(), unit="file", disable=None):
+        paths = [outputs[name] for name in options.stems_of(separator)]
+        receipt = Receipt(recipe, source, paths)
         try:
-            file = AudioFile.probe(path)
-            mixture = file.decode()
-            stems = separator.separate(mixture, file.sample_rate, use_tta=use_tta, progress=detailed_progress)
+            if receipt.holds():
+                kept += 1
+            else:
+                _separate_file(separator, AudioFile.probe(source), paths, options, detailed_progress)
+                receipt.write()
         except (UnreadableAudio, NonFiniteOutput) as error:
-            log.warning(f"Skipped {path.name}. {error}")
-            skipped.append(path)
+            log.warning(f"Skipped {source.name}. {error}")
+            skipped.append(source)
+            with suppress(OSError):
+                paths[0].parent.rmdir()  # if it is empty
             continue
-        if extract_instrumental:
-            lead = next((name for name in stems if name.casefold() == "vocals"), separator.stems[0])
-            stems[rest_name(separator.stems)] = mixture - stems[lead]
-        _write_stems(stems, make_output_folder(folder), file.sample_rate, output)
+        for name, path in outputs.items() if picture_seconds else ():
+            _draw_start(path, picture_seconds, f"{source.name}: {name}")
+    if kept:
+        log.info(f"Kept the stems of {counted(kept, 'file')}, made earlier with the same model and options.")
     return skipped
 
 
-def _write_stems(stems: dict[str, Audio], folder: Path, sample_rate: int, output: OutputFormat) -> None:
-    gain = 1.0 if output.subtype == "FLOAT" else gain_to_fit(stems.values())
-    if gain != 1:
-        log.warning(
-            f"{folder}: a stem peaks at {1 / gain:.2f}, so all are scaled by {gain:.3f} to fit {output.subtype}."
-        )
-    for name, stem in stems.items():
-        write_audio(folder / f"{name}{output.suffix}", stem * gain, sample_rate, output.subtype)
+def _separate_file(
+    separator: Separator, file: AudioFile, paths: Sequence[Path], options: Options, progress: bool
+) -> None:
+    def mixture() -> Blocks:
+        return read_ahead(file.blocks(BLOCK))
+
+    folders = [make_output_folder(path.parent) for path in paths]
+    with progress_bar(file.seconds, progress) as bar:
+        method = Method(options.use_tta, options.bigshifts, folders[0], bar.update)
+        stems = separator.stream(mixture, file.sample_rate, method)
+        if options.extract_instrumental:
+            stems = _with_rest(stems, mixture(), separator.stems)
+        write_stems(stems, paths, file, options.subtype)
+
+
+def _with_rest(stems: Blocks, mixture: Blocks, names: Sequence[str]) -> Blocks:
+    lead = next((row for row, name in enumerate(names) if name.casefold() == "vocals"), 0)
+    for block, mixed in zip(even(stems), even(mixture), strict=True):
+        yield np.concatenate([block, [mixed - block[lead]]])
+
+
+def _draw_start(path: Path, seconds: float, title: str) -> None:
+    stem = AudioFile.probe(path)
+    start = stem.decode(0, round(min(seconds, stem.seconds) * stem.sample_rate))
+    draw_spectrogram(path.with_suffix(".jpg"), start, stem.sample_rate, title)

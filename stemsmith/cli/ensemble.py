@@ -1,0 +1,27 @@
+"""Combine several estimates of one stem into one file."""
+
+import argparse
+
+from stemsmith.cli import flags
+from stemsmith.utils.errors import counted
+from stemsmith.utils.files import as_paths
+from stemsmith.utils.log import log
+
+USAGE = "%(prog)s --files FILE [FILE ...] [--type TYPE] [--weights X ...] [--output FILE]"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--files", nargs="+", action="extend", metavar="FILE", required=True, help="the estimates")
+    flags.add_blend_flags(parser)
+    parser.add_argument("--output", metavar="FILE", default="res.wav", help=".wav or .flac (default: res.wav)")
+    flags.add_pcm_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from stemsmith.separation.blend import Blend
+    from stemsmith.separation.blend_files import blend_files
+
+    output, *files = as_paths([args.output, *args.files])
+    blend_files(files, Blend.choose(args.type, args.weights, len(files)), output, args.pcm_type)
+    log.info(f"Wrote {output}, the {args.type} of {counted(len(files), 'file')}.")
+    return 0

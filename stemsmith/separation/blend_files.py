@@ -1,0 +1,34 @@
+"""Combines files that hold estimates of one stem."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from stemsmith.separation.blend import Blend
+from stemsmith.separation.output import OutputFormat, write_stems
+from stemsmith.utils.audio import AudioFile, fit_channels
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.log import log
+from stemsmith.utils.streams import BLOCK, Blocks, read_ahead, resampled
+
+
+def blend_files(paths: Sequence[Path], blend: Blend, output: Path, pcm_type: str | None = None) -> None:
+    """The result has the highest rate, the most channels and the greatest length among the files."""
+    if output.suffix.lower() not in (".wav", ".flac"):
+        raise UserError(f"--output is {output}, which is neither .wav nor .flac. End its name with one of them.")
+    if output.resolve() in [path.resolve() for path in paths]:
+        raise UserError(f"--output is one of the --files, {output}. Choose another name.")
+    subtype = OutputFormat.choose(output.suffix.lower() == ".flac", pcm_type).subtype
+    files = [AudioFile.probe(path) for path in paths]
+    rate, channels = max(it.sample_rate for it in files), max(it.channels for it in files)
+    result = AudioFile(output, rate, channels, max(it.length_at(rate) for it in files))
+    for file in files:
+        if (missing := result.frames - file.length_at(rate)) > 1:
+            log.warning(f"{file.path} is {missing:,} samples shorter than the longest, and is padded with silence.")
+
+    def converted(file: AudioFile) -> Blocks:
+        blocks = (fit_channels(block, channels)[None] for block in file.blocks(BLOCK))
+        return read_ahead(resampled(blocks, file.sample_rate, rate))
+
+    make_output_folder(output.parent)
+    write_stems(blend([converted(file) for file in files]), [output], result, subtype)

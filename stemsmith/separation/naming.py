@@ -1,0 +1,103 @@
+"""Which files to separate, and where each one's stems go."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from string import Formatter
+
+from stemsmith.utils.audio import is_recording
+from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.files import walk
+
+Plan = dict[Path, dict[str, Path]]
+"""Each input, with the file for each of its stems."""
+
+DEFAULT_TEMPLATE = "{relative_path}/{instr}"
+_FIELDS = ("instr", "relative_path", "file_name", "dir_name", "extension", "model", "model_type", "start_time")
+
+
+class Naming:
+    """Finds the inputs and tries the template at once, so that most mistakes show before a model is loaded."""
+
+    def __init__(self, source: Path, store: Path, template: str = DEFAULT_TEMPLATE, suffix: str = ".wav") -> None:
+        _check_fields(template)
+        self.store, self.template, self.suffix = store, template, suffix
+        self.inputs = _find_inputs(source, store)
+        self._root = source.parent if source.is_file() else source
+        self.plan(["stem"])
+
+    def plan(self, stems: Sequence[str], model: str = "model", model_type: str = "type", start_time: int = 0) -> Plan:
+        uses = Counter(_folded(file.with_suffix("")) for file in self.inputs)
+        plan: Plan = {}
+        for file in self.inputs:
+            # a.mp3 beside a.wav keeps its suffix, and so does a name of dots alone.
+            is_enough = uses[_folded(file.with_suffix(""))] == 1 and file.stem.strip(".")
+            name = (file.with_suffix("") if is_enough else file).relative_to(self._root)
+            fields = {
+                **{"relative_path": name, "file_name": name.name, "dir_name": name.parent},
+                **{"extension": file.suffix[1:].lower(), "model": model, "model_type": model_type},
+            }
+            plan[file] = {stem: self._path(instr=stem, start_time=start_time, **fields) for stem in stems}
+        _check_places(plan)
+        return plan
+
+    def _path(self, **fields: object) -> Path:
+        text = self.template.format(**fields)
+        name = PurePath(text + self.suffix)
+        if name.anchor or ".." in name.parts or name.name == self.suffix:
+            raise UserError(
+                f"--filename_template gives {text!r}, which is not a file inside --store_dir. "
+                f"Use a relative name, such as {DEFAULT_TEMPLATE}."
+            )
+        return self.store / name
+
+
+def _find_inputs(source: Path, store: Path) -> list[Path]:
+    if source.is_file():
+        return [source]
+    inside, outputs = source.resolve(), store.resolve()
+    if inside == outputs:
+        raise UserError(f"--store_dir is the input folder, {source}. Choose another, such as {source / 'stems'}.")
+    files = [file for _, files in walk(source) for file in files if is_recording(file)]
+    if inside in outputs.parents:  # earlier stems are not songs
+        files = [file for file in files if outputs not in file.resolve().parents]
+    if not files:
+        raise UserError(f"{source} holds no audio files. Give an audio or video file, or a folder of them.")
+    return files
+
+
+def _check_fields(template: str) -> None:
+    known = f"It takes {', '.join(f'{{{it}}}' for it in _FIELDS)}."
+    try:
+        parts = list(Formatter().parse(template))
+    except ValueError as error:
+        raise UserError(f"--filename_template has a brace without its partner. {known}") from error
+    for _, field, layout, conversion in parts:
+        if field is not None and field not in _FIELDS:
+            raise UserError(f"--filename_template has no field {{{field}}}.{did_you_mean(field, _FIELDS)} {known}")
+        if layout or conversion:
+            raise UserError(f"--filename_template cannot format a field. Write it as {{{field}}}.")
+
+
+def _check_places(plan: Plan) -> None:
+    inputs = {file.resolve() for file in plan}
+    input_folders = {file.parent.resolve() for file in plan}
+    owners: dict[str, str] = {}
+    for file, paths in plan.items():
+        for stem, path in paths.items():
+            if path.parent.resolve() in input_folders or path.resolve() in inputs:
+                raise UserError(
+                    f"Stems would be written among the inputs, in {path.parent}. Choose another --store_dir."
+                )
+            owner = f"{stem} of {file}"
+            if (first := owners.setdefault(_folded(path), owner)) != owner:
+                raise UserError(
+                    f"Both the {first} and the {owner} would be written to {path}. "
+                    "Rename an input, or put {relative_path} and {instr} in --filename_template."
+                )
+
+
+def _folded(path: Path) -> str:
+    """Some file systems tell neither letter case nor the two spellings of an accent apart."""
+    return unicodedata.normalize("NFC", str(path)).casefold()
