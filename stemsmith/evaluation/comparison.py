@@ -1,0 +1,147 @@
+"""Whether one model's scores differ from another's by more than the choice of songs explains."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from stemsmith.evaluation.bootstrap import FEWEST_SONGS, margin
+from stemsmith.utils.errors import UserError, counted, some_of
+from stemsmith.utils.tables import align
+
+_TIE = 1e-6  # rounding differs between devices
+
+
+class Report(NamedTuple):
+    """One metric of a `scores.json`."""
+
+    name: str
+    metric: str
+    songs: dict[str, dict[str, float]]
+    """By song, then by stem. What was not scored is left out."""
+    outside_mean: list[str]
+
+
+class Difference(NamedTuple):
+    before: float
+    after: float
+    margin: float | None
+    wins: int
+    losses: int
+    songs: int
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[float, float]]) -> "Difference":
+        gains = [after - before for before, after in pairs]
+        before, after = map(fmean, zip(*pairs, strict=True))
+        wins, losses = sum(it > _TIE for it in gains), sum(it < -_TIE for it in gains)
+        return cls(before, after, margin(gains), wins, losses, len(pairs))
+
+    @property
+    def gain(self) -> float:
+        return self.after - self.before
+
+    @property
+    def verdict(self) -> str:
+        if not self.wins and not self.losses:
+            return "level"
+        if self.margin is None:
+            return "too few songs"
+        if abs(self.gain) <= self.margin + _TIE:
+            return "within noise"
+        return "better" if self.gain > 0 else "worse"
+
+
+class Comparison(NamedTuple):
+    stems: dict[str, Difference]
+    mean: Difference
+    """Of each song's mean over its stems."""
+    outside_mean: list[str]
+    notes: list[str]
+
+
+def read_report(path: Path, metric: str) -> Report:
+    """From a report folder or its `scores.json`, of any release."""
+    file = path / "scores.json" if path.is_dir() else path
+    advice = "Give a folder that valid.py --report wrote, or its scores.json."
+    try:
+        scores = json.loads(file.read_bytes())
+        songs = {
+            song: {stem: it[metric] for stem, it in stems.items() if _is_score(it.get(metric))}
+            for song, stems in scores["songs"].items()
+        }
+        held = dict.fromkeys(name for stems in scores["songs"].values() for it in stems.values() for name in it)
+        outside_mean = list(scores.get("outside_mean", ()))
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}. {advice}") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{file} does not hold scores by song and stem. {advice}") from error
+    if held and metric not in held:
+        raise UserError(f"{file} has no {metric}, only {', '.join(held)}. Choose one, or score again with --metrics.")
+    return Report(str(path), metric, songs, outside_mean)
+
+
+def compare(first: Report, second: Report) -> Comparison:
+    """The second less the first, on the songs and stems that both have scored."""
+    songs = [
+        {stem: (score, second.songs[song][stem]) for stem, score in stems.items() if stem in second.songs[song]}
+        for song, stems in first.songs.items()
+        if song in second.songs
+    ]
+    stems = dict.fromkeys(stem for song in songs for stem in song)
+    if not stems:
+        raise UserError(
+            f"{first.name} and {second.name} have no song and stem with a score in both. Score both on the same songs."
+        )
+    outside = [stem for stem in stems if stem in first.outside_mean + second.outside_mean]
+    outside = outside if len(outside) < len(stems) else []
+    averaged = ([pair for stem, pair in song.items() if stem not in outside] for song in songs)
+    return Comparison(
+        {stem: Difference.of([song[stem] for song in songs if stem in song]) for stem in stems},
+        Difference.of([(fmean(it for it, _ in pairs), fmean(it for _, it in pairs)) for pairs in averaged if pairs]),
+        outside,
+        _left_out(first, second) + _left_out(second, first),
+    )
+
+
+def format_comparison(first: Report, second: Report) -> str:
+    stems, mean, outside, notes = compare(first, second)
+
+    def row(name: str, it: Difference) -> list[str]:
+        figures = [f"{it.before:.2f}", f"{it.after:.2f}", f"{it.gain:+.2f}", _interval(it)]
+        return [name, *figures, *map(str, (it.wins, it.losses, it.songs)), it.verdict]
+
+    rows = [
+        [first.metric, "A", "B", "B - A", "95% interval", "wins", "losses", "songs", "verdict"],
+        *(row(name, it) for name, it in stems.items() if name not in outside),
+        row("mean", mean),
+        *(row(f"{name} (not in mean)", stems[name]) for name in outside),
+    ]
+    return "\n".join([f"A: {first.name}", f"B: {second.name}", *notes, "", align(rows), "", _sentence(mean)])
+
+
+def _sentence(mean: Difference) -> str:
+    songs, ahead = counted(mean.songs, "song"), f"{abs(mean.gain):.2f} {'ahead' if mean.gain > 0 else 'behind'}"
+    return {
+        "level": "B is level with A: no song's mean differs.",
+        "too few songs": f"B is {ahead} on {songs}: too few songs to tell that from noise. It takes {FEWEST_SONGS}.",
+        "within noise": f"B is {ahead} on {songs}, which is within noise: other songs might favour A or B.",
+    }.get(mean.verdict, f"B is {mean.verdict} than A: it is {ahead} on {songs}, which is more than noise.")
+
+
+def _interval(it: Difference) -> str:
+    return "-" if it.margin is None else f"{it.gain - it.margin:+.2f} to {it.gain + it.margin:+.2f}"
+
+
+def _left_out(report: Report, other: Report) -> list[str]:
+    songs = [song for song in report.songs if song not in other.songs]
+    paired = ((stems, other.songs[song]) for song, stems in report.songs.items() if song in other.songs)
+    stems = [stem for ours, theirs in paired for stem in ours if stem not in theirs]
+    parts = [f"{stem} in {counted(stems.count(stem), 'song')}" for stem in dict.fromkeys(stems)]
+    return [f"Left out, as only {report.name} scores them: {some_of(it, 10)}." for it in (songs, parts) if it]
+
+
+def _is_score(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
