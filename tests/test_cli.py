@@ -41,10 +41,9 @@ def test_help_and_config_mistakes_need_no_torch(words, status):
         ([*TRAIN, "--num-workers", "-1"], "run.num_workers must be"),
         ([*TRAIN, "--device", "tpu"], "no device 'tpu'"),
         ([*TRAIN, "--device_ids", "0", "0"], "names a device twice"),
-        (["valid", "--start_check_point", "a", "--valid_path", "b", "--device_ids", "0", "1"], "several GPUs"),
         (["inference", "--start_check_point", "a", "--input_folder", "", "--store_dir", "b"], "name is empty"),
         (["train", "--resume", "--results_path", "c"], "no run to resume in c"),
-        ([*TRAIN, "--metrics", "si_sdr"], "invalid choice"),
+        ([*TRAIN, "--metrics", "loudness"], "invalid choice"),
         ([*TRAIN, "--data_path", "later"], "Cannot read the folder a"),
     ],
 )

@@ -241,3 +241,12 @@ def test_odd_names_stay_inside_the_store(tmp_path):
     assert [it["a"] for it in plan.values()] == [tmp_path / "out/...wav/a.wav", tmp_path / "out/{instr}/a.wav"]
     with pytest.raises(UserError, match="not a file inside"):
         Naming(tmp_path, tmp_path / "out", f"{tmp_path}/other/{{file_name}}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--bigshifts", 0], "1 or more"), (["--draw_spectro", -1], "0 or more"), (["--device_ids", 0, 1], "Name one")],
+)
+def test_flags_out_of_range(infer, flags, message):
+    outcome = infer(*flags)
+    assert outcome.status == 2 and message in outcome.err

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stemsmith import __version__
-from stemsmith.cli import check, demo, ensemble, export, inference, models, train, valid
+from stemsmith.cli import check, compare, demo, ensemble, export, inference, models, train, valid
 from stemsmith.cli.flags import normalise, refuse_unknown
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log, log_to_console
@@ -15,6 +15,7 @@ COMMANDS = {
     "train": train,
     "check": check,
     "valid": valid,
+    "compare": compare,
     "inference": inference,
     "ensemble": ensemble,
     "export": export,
