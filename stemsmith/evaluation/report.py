@@ -1,47 +1,80 @@
-"""Scores as a table for the terminal, and as files."""
+"""Scores as tables for the terminal, and as files."""
 
 import csv
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from stemsmith.evaluation.scores import Averages, Scores
+from stemsmith.evaluation.excerpts import find_excerpts, remove_excerpts
+from stemsmith.evaluation.page import folders_apart, render_page
+from stemsmith.evaluation.scores import Averages, Metrics, Scores
+from stemsmith.utils.errors import counted
 from stemsmith.utils.files import write_text
 from stemsmith.utils.tables import align
 
 
 def format_table(columns: Mapping[str, Scores]) -> str:
-    """One column for each set of scores on the same songs, beside what doing nothing scores."""
+    """One column for each set of scores on the same songs, beside what doing nothing scores.
+
+    Further metrics and separate folders follow in tables of their own.
+    """
+    tables = [_sdr_table(columns)]
+    for name, scores in columns.items():
+        if further := [metric for metric in scores["mean"] if metric != "sdr"]:
+            tables.append(_metric_table(name, further, scores, scores["baseline"]["mean"]))
+        for label, part in folders_apart(scores).items():
+            title = f"{name} on {label} ({counted(len(part['songs']), 'song')})"
+            tables.append(_metric_table(title, list(scores["mean"]), part))
+    return "\n\n".join(tables)
+
+
+def write_report(scores: Scores, folder: Path, run_folder: Path | None = None) -> None:
+    """The page plays what `write_excerpts` wrote for these scores, and plots the training in `run_folder`."""
+    write_text(folder / "scores.json", json.dumps(scores, indent=1, ensure_ascii=False) + "\n")
+    write_text(folder / "scores.csv", _csv(scores))
+    excerpts = find_excerpts(folder, scores["songs"])
+    write_text(folder / "index.html", render_page(scores, excerpts.values(), run_folder))
+    remove_excerpts(folder, keep=excerpts)
+
+
+def _sdr_table(columns: Mapping[str, Scores]) -> str:
     first = next(iter(columns.values()))
     shown: list[Averages] = [*columns.values(), first["baseline"]]
 
     def stem_row(name: str, remark: str = "") -> list[str]:
         covered = f"{first['song_counts'][name]} of {len(first['songs'])}"
-        return [name + remark, *(_decibels(it["stems"][name]["sdr"]) for it in shown), covered]
+        return [name + remark, *(_figure(it["stems"][name]["sdr"]) for it in shown), covered]
 
     rows = [
         ["SDR (dB)", *columns, "do nothing", "songs"],
         *(stem_row(name) for name in first["stems"] if name not in first["outside_mean"]),
-        ["mean", *(_decibels(it["mean"]["sdr"]) for it in shown), ""],
+        ["mean", *(_figure(it["mean"]["sdr"]) for it in shown), ""],
         *(stem_row(name, " (not in mean)") for name in first["outside_mean"]),
     ]
     return align(rows)
 
 
-def write_report(scores: Scores, folder: Path, run_folder: Path | None = None) -> None:
-    write_text(folder / "scores.json", json.dumps(scores, indent=1, ensure_ascii=False) + "\n")
+def _metric_table(title: str, metrics: Sequence[str], scores: Mapping[str, Any], nothing: Metrics | None = None) -> str:
+    columns = [*scores["stems"].items(), ("mean", scores["mean"]), *([("do nothing", nothing)] if nothing else [])]
+    rows = ([metric, *(_figure(it.get(metric)) for _, it in columns)] for metric in metrics)
+    return align([[title, *(name for name, _ in columns)], *rows])
+
+
+def _csv(scores: Scores) -> str:
+    metrics = list(dict.fromkeys(["sdr", *scores["mean"]]))
     table = io.StringIO()
     writer = csv.writer(table)
-    writer.writerow(["song", "stem", "sdr", "baseline_sdr"])
+    writer.writerow(["song", "stem", *(prefix + metric for metric in metrics for prefix in ("", "baseline_"))])
     for song, stems in scores["songs"].items():
-        for stem, metrics in stems.items():
-            nothing = scores["baseline"]["songs"][song][stem]
-            writer.writerow([_as_text(song), _as_text(stem), metrics["sdr"], nothing["sdr"]])
-    write_text(folder / "scores.csv", table.getvalue())
+        for stem, achieved in stems.items():
+            both = achieved, scores["baseline"]["songs"][song][stem]
+            writer.writerow([_as_text(song), _as_text(stem), *(it.get(metric) for metric in metrics for it in both)])
+    return table.getvalue()
 
 
-def _decibels(value: float | None) -> str:
+def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 

@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pytest
+
+from stemsmith.evaluation.bootstrap import FEWEST_SONGS, margin
+from stemsmith.evaluation.comparison import compare, read_report
+
+STEMS = ("drums", "bass", "other", "vocals")
+SDRS = np.random.default_rng(0).normal(7, 3, (20, 4))
+
+
+@pytest.fixture
+def report(tmp_path):
+    """Writes the least that a `scores.json` of any release holds."""
+
+    def write(name, table, metric="sdr", **more):
+        songs = {
+            f"song{n}": {s: {metric: it} for s, it in zip(STEMS, row, strict=False)} for n, row in enumerate(table)
+        }
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "scores.json").write_text(json.dumps({"songs": songs, **more}))
+        return tmp_path / name
+
+    return write
+
+
+def test_a_model_is_level_with_itself(cli, report):
+    folder = report("a", SDRS)
+    outcome = cli("compare", folder, folder / "scores.json")
+    assert outcome.status == 0 and "B is level with A" in outcome.out and "+0.00 to +0.00" in outcome.out
+
+
+def test_a_planted_gain_is_found_though_songs_differ_far_more(cli, report):
+    noise = np.random.default_rng(1).normal(0, 0.3, SDRS.shape)
+    folders = [report(name, SDRS + it) for name, it in {"a": 0, "b": noise + 0.5, "c": noise, "d": noise - 0.5}.items()]
+    stems, mean, *_ = compare(*(read_report(it, "sdr") for it in folders[:2]))
+    assert abs(mean.gain - 0.5) < mean.margin < 0.1 and (mean.wins, mean.losses) == (20, 0)
+    assert [it.verdict for it in stems.values()] == ["better"] * 4
+
+    better, equal, worse = (line for line in cli("compare", *folders).out.splitlines() if line.startswith("B is"))
+    assert "better than A" in better and "within noise" in equal and "worse than A" in worse
+
+
+@pytest.mark.parametrize("songs", [FEWEST_SONGS, 14, 50])
+def test_the_interval_of_equal_models_holds_zero_95_times_in_100(songs):
+    trials = np.random.default_rng(songs).normal(size=(1500, songs))
+    assert np.mean([abs(it.mean()) <= margin(it, resamples=399) for it in trials]) == pytest.approx(0.95, abs=0.025)
+
+
+def test_tied_songs_give_a_finite_interval():
+    assert 1 / 6 < margin([0, 0, 0, 0, 0, 1]) < 1
+
+
+def test_too_few_songs_get_no_verdict(cli, report):
+    few = SDRS[: FEWEST_SONGS - 1]
+    outcome = cli("compare", report("a", few, "csdr"), report("b", few + 1, "csdr"), "--metric", "csdr")
+    assert "too few songs to tell" in outcome.out and "better" not in outcome.out
+
+
+def test_only_what_both_scored_is_paired(report):
+    first = report("a", [[1, 1, 1], [2, None, 2], [9, 9, 9]], outside_mean=["other"])
+    second = report("b", [[2, 4, 50], [1, 7, 50]])
+    stems, mean, _, (song, stem) = compare(read_report(first, "sdr"), read_report(second, "sdr"))
+    assert [(it.gain, it.songs) for it in stems.values()] == [(0, 2), (3, 1), (48.5, 2)]
+    assert (mean.gain, mean.wins, mean.losses) == (0.5, 1, 1)
+    assert "song2" in song and "bass in 1 song" in stem
+
+
+def test_mistakes_are_named(cli, report, tmp_path):
+    (tmp_path / "list.json").write_text("[]")
+    good = report("a", SDRS)
+    for other, message in {
+        tmp_path: "Cannot read",
+        tmp_path / "list.json": "does not hold scores",
+        report("text", [["high"]]): "does not hold scores",
+        report("csdr", SDRS, "csdr"): "has no sdr, only csdr",
+        report("silent", [[None]]): "no song and stem with a score in both",
+    }.items():
+        outcome = cli("compare", good, other)
+        assert outcome.status == 2 and message in outcome.err
