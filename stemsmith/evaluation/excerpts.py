@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
-import soundfile
 
 from stemsmith.evaluation.metrics import is_silent, sdr
 from stemsmith.evaluation.scores import SongScores
@@ -110,8 +109,17 @@ def _fullest_second(stems: list[Audio], sample_rate: int) -> int:
 
 
 def _write_mp3(path: Path, audio: Audio) -> None:
-    # At a constant bit rate, because browsers seek only roughly in a variable one.
+    import av  # slow to import; it encodes several times as fast as libsndfile
+
+    if not audio.size:  # resampled to nothing
+        audio = np.zeros((1, 1), np.float32)
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(audio), "fltp", "mono" if len(audio) == 1 else "stereo")
+    frame.sample_rate = SAMPLE_RATE
     encoded = io.BytesIO()
-    soundfile.write(encoded, audio.T, SAMPLE_RATE, format="mp3", bitrate_mode="CONSTANT", compression_level=0.45)
+    with av.open(encoded, "w", "mp3") as container:
+        # At a constant bit rate, because browsers seek only roughly in a variable one.
+        options = {"b": "192k", "compression_level": "7"}
+        stream = container.add_stream("mp3", SAMPLE_RATE, options, layout=frame.layout.name)
+        container.mux(stream.encode(frame) + stream.encode(None))
     with atomic_write(path) as file:
         file.write(encoded.getbuffer())
