@@ -101,7 +101,7 @@ def test_metrics_folders_and_curves_are_shown(visit, tmp_path):
         for it in [part["mean"], *part["stems"].values(), *(it for s in part["songs"].values() for it in s.values())]:
             it["csdr"] = value
     part = {"mean": scores["mean"], "stems": scores["stems"], "songs": ["=1+1"]}
-    scores["folders"] = {"<i>live</i>": part, "studio": part}
+    scores["folders"] = {"<i>live</i>": part, "studio": part | {"songs": ["../歌"]}}
     rows = [{"step": it, "train/loss": 1 / it, "valid/sdr": None if it > 1 else 2.0} for it in range(1, 5000)]
     (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)) + '\n{"step": 50')
     write_report(scores, tmp_path, run_folder=tmp_path)
@@ -113,7 +113,8 @@ def test_metrics_folders_and_curves_are_shown(visit, tmp_path):
     assert "model on studio (1 song)" in table and table.splitlines()[-1].split() == ["csdr", *["12.50"] * 3]
     with (tmp_path / "scores.csv").open(encoding="utf-8", newline="") as file:
         header, first, *_ = csv.reader(file)
-    assert (header[2:], first[4:]) == (["sdr", "baseline_sdr", "csdr", "baseline_csdr"], ["12.5", ""])
+    assert header[2:] == ["sdr", "baseline_sdr", "csdr", "baseline_csdr", "folder"]
+    assert first[4:] == ["12.5", "", "<i>live</i>"]
 
 
 def test_silent_and_absent_references_have_excerpts_but_no_score(visit, tmp_path):

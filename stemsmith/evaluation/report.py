@@ -64,13 +64,16 @@ def _metric_table(title: str, metrics: Sequence[str], scores: Mapping[str, Any],
 
 def _csv(scores: Scores) -> str:
     metrics = list(dict.fromkeys(["sdr", *scores["mean"]]))
+    figures = [prefix + metric for metric in metrics for prefix in ("", "baseline_")]
+    folders = {song: [_as_text(label)] for label, part in folders_apart(scores).items() for song in part["songs"]}
     table = io.StringIO()
     writer = csv.writer(table)
-    writer.writerow(["song", "stem", *(prefix + metric for metric in metrics for prefix in ("", "baseline_"))])
+    writer.writerow(["song", "stem", *figures, *(["folder"] if folders else [])])
     for song, stems in scores["songs"].items():
         for stem, achieved in stems.items():
             both = achieved, scores["baseline"]["songs"][song][stem]
-            writer.writerow([_as_text(song), _as_text(stem), *(it.get(metric) for metric in metrics for it in both)])
+            values = (it.get(metric) for metric in metrics for it in both)
+            writer.writerow([_as_text(song), _as_text(stem), *values, *folders.get(song, [])])
     return table.getvalue()
 
 
