@@ -32,7 +32,7 @@ def test_help_and_config_mistakes_need_no_torch(words, status):
     ("words", "message"),
     [
         (["train"], "needs --config_path"),
-        (["valid"], "required: --valid_path, --start_check_point"),
+        (["valid"], "required: --valid_path"),
         ([*TRAIN, "--datapath", "x"], "Did you mean --data_path?"),
         ([*TRAIN, "--launcher", "x", "--experiment=y"], "MSST's --launcher, --experiment"),
         ([*TRAIN, "and more"], "in quotes"),
@@ -43,7 +43,7 @@ def test_help_and_config_mistakes_need_no_torch(words, status):
         ([*TRAIN, "--device_ids", "0", "0"], "names a device twice"),
         (["inference", "--start_check_point", "a", "--input_folder", "", "--store_dir", "b"], "name is empty"),
         (["train", "--resume", "--results_path", "c"], "no run to resume in c"),
-        ([*TRAIN, "--metrics", "loudness"], "invalid choice"),
+        ([*TRAIN, "--metrics", "loudness"], "one of sdr, csdr, si_sdr"),
         ([*TRAIN, "--data_path", "later"], "Cannot read the folder a"),
     ],
 )

@@ -14,7 +14,7 @@ import stemsmith
 from stemsmith import UserError
 from stemsmith.data.batches import collate
 from stemsmith.data.holdout import MUSDB18_VALIDATION
-from stemsmith.evaluation.validation import read_recording
+from stemsmith.evaluation.scoring import read_recording
 from stemsmith.utils.audio import AudioFile
 from tests.helpers import RATE, STEMS, agreement, corpus_of, logged, noise, tiny_config, write
 

@@ -16,11 +16,15 @@ from torch import Tensor
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.files import PathLike, atomic_write
+from stemsmith.utils.metric_names import METRICS
 
 FORMAT_VERSION = 1
 
 _SUFFIXES = (".ckpt", ".safetensors", ".pt", ".pth", ".bin", ".th", ".chpt")
-_BEST_NAME = re.compile(r"model_.+_ep_(?P<epoch>\d+)_sdr_(?P<score>-?\d+\.\d+)(__.+)?\.ckpt")
+_BEST_NAME = re.compile(
+    rf"model_.+_ep_(?P<epoch>\d+)_(?P<metric>{'|'.join(METRICS)})_(?P<score>-?\d+\.\d+)"
+    r"(__(?P<stem>.+?)_only)?(__.+)?\.ckpt"
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class Checkpoint:
     """How it was asked for, which may be a published model's name."""
 
 
-def best_name(model_type: str, epoch: int, score: float, details: str = "") -> str:
-    return f"model_{model_type}_ep_{epoch}_sdr_{score:.4f}{details}.ckpt"
+def best_name(model_type: str, epoch: int, metric: str, stem: str | None, score: float, details: str = "") -> str:
+    return f"model_{model_type}_ep_{epoch}_{metric}_{score:.4f}{f'__{stem}_only' if stem else ''}{details}.ckpt"
 
 
 def last_name(model_type: str) -> str:
@@ -94,13 +98,11 @@ def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
 
 def choose_in_folder(folder: Path) -> Path:
     files = sorted(file for file in folder.glob("[!.]*") if file.suffix in _SUFFIXES and file.is_file())
-    ranks = {
-        file: (float(match["score"]), int(match["epoch"]))
-        for file in files
-        if (match := _BEST_NAME.fullmatch(file.name))
-    }
-    if ranks:
-        return max(ranks, key=ranks.__getitem__)
+    if scored := {file: match for file in files if (match := _BEST_NAME.fullmatch(file.name))}:
+        # A kill can leave files from before a change of metric, whose scores are on another scale.
+        latest = scored[max(scored, key=lambda file: (int(scored[file]["epoch"]), file.stat().st_mtime))]
+        alike = [file for file, it in scored.items() if it.group("metric", "stem") == latest.group("metric", "stem")]
+        return max(alike, key=lambda file: (float(scored[file]["score"]), int(scored[file]["epoch"])))
     if len(files) != 1:
         found = f"several: {some_of(file.name for file in files)}" if files else "none"
         raise UserError(f"Cannot tell which checkpoint in {folder} to use, as it holds {found}. Name a file.")

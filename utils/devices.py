@@ -15,7 +15,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 def pick_device(name: str | torch.device = "auto", device_ids: Sequence[int] | None = None) -> torch.device:
     """`auto` is the best device present. `device_ids` chooses among GPUs, where CUDA is in use."""
     if device_ids and len(device_ids) > 1:
-        raise UserError("--device_ids names several GPUs, which only training can use. Name one.")
+        raise UserError("--device_ids names several GPUs, which only training and validation can use. Name one.")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, index = str(name).partition(":")
@@ -26,6 +26,22 @@ def pick_device(name: str | torch.device = "auto", device_ids: Sequence[int] | N
     if kind == "cuda":
         return _cuda_device(int(index) if index else device_ids[0] if device_ids else 0)
     return torch.device(kind)
+
+
+def pick_devices(name: str, device_ids: Sequence[int] | None) -> list[torch.device]:
+    """One for each id. Without CUDA they are all the same device."""
+    if not device_ids or len(device_ids) == 1:
+        return [pick_device(name, device_ids)]
+    if len(set(device_ids)) < len(device_ids):
+        raise UserError(f"--device_ids names a device twice: {list(device_ids)}. Name each once.")
+    return [pick_device(name.partition(":")[0], [index]) for index in device_ids]
+
+
+def limit_memory(device: torch.device, fraction: float | None) -> None:
+    if fraction and device.type == "cuda":
+        torch.cuda.set_per_process_memory_fraction(fraction, device)
+    elif fraction and device.type == "mps":
+        torch.mps.set_per_process_memory_fraction(fraction)
 
 
 def _cuda_device(index: int) -> torch.device:

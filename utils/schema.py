@@ -18,8 +18,10 @@ from stemsmith.utils.fields import (
     several,
     stem_name,
     text,
+    within,
 )
 from stemsmith.utils.loss_schema import TRAINING_LOSS_FIELDS
+from stemsmith.utils.metric_names import METRICS
 
 AUDIO = Section(
     {
@@ -63,6 +65,7 @@ TRAINING = Section(
         "normalize": Field(boolean, False),
         "use_amp": Field(boolean, True),
         "precision": Field(choice("auto", "fp32", "bf16", "fp16"), "auto"),
+        "k_sdr": Field(positive, 10.0),
         "keep_best": Field(integer(), 3),
         "log_every": Field(integer(), 10),
         "save_every_steps": Field(or_off(integer())),
@@ -108,11 +111,15 @@ RUN = Section(
         "dataset_type": Field(integer(), 1),
         "seed": Field(integer(0, 2**32 - 1), 0),
         "pre_valid": Field(boolean, False),
+        "metrics": Field(several(choice(*METRICS))),
+        "metric_for_scheduler": Field(choice(*METRICS), "sdr"),
+        "stem_for_scheduler": Field(stem_name),
         "device": Field(text, "auto"),
         "device_ids": Field(several(integer(0))),
         "num_workers": Field(integer(0)),
         "prefetch_factor": Field(integer()),
         "pin_memory": Field(boolean, False),
+        "set_per_process_memory_fraction": Field(or_off(within(0, 1))),
         "safe_mode": Field(boolean, False),
         "tensorboard": Field(boolean, False),
         "each_metrics_in_name": Field(boolean, False),
@@ -139,7 +146,7 @@ RUN = Section(
 RUN_KEYS_OF_ONE_MACHINE = (
     *("data_path", "valid_path", "results_path", "start_check_point", "tensorboard"),
     *("lora_checkpoint_peft", "teacher", "teacher_config_path", "unlabelled_path"),
-    *("device", "device_ids", "num_workers", "prefetch_factor", "pin_memory"),
+    *("device", "device_ids", "num_workers", "prefetch_factor", "pin_memory", "set_per_process_memory_fraction"),
 )
 
 FREE_FORM = Section({}, kept=("*",))

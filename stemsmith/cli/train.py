@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stemsmith.cli import flags, loss_flags
 from stemsmith.utils.dataset_types import DATASET_TYPES
+from stemsmith.utils.metric_names import METRICS
 from stemsmith.utils.schema import RUN
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     data.add_argument("--prefetch_factor", type=int, metavar="N", help="batches that each worker keeps ready")
     _add_switch(data, "--pin_memory", "faster copies to a GPU")
+    data.add_argument(
+        "--set_per_process_memory_fraction",
+        nargs="?",
+        type=float,
+        const=1.0,
+        metavar="X",
+        help="run out of memory at this share of the GPU's (default: 1), and never spill into RAM",
+    )
     data.add_argument("--persistent_workers", action="store_true", help="always so: workers last for the whole run")
 
     tuning = parser.add_argument_group("fine-tuning --start_check_point")
@@ -63,12 +72,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     scoring = parser.add_argument_group("validation")
     _add_switch(scoring, "--pre_valid", "score before the first step too")
-    scoring.add_argument("--metrics", nargs="+", choices=["sdr"], help="what to score")
-    scoring.add_argument("--metric_for_scheduler", choices=["sdr"], help="what picks the best checkpoint")
+    scoring.add_argument("--metrics", nargs="+", metavar="NAME", help=f"beside sdr: {', '.join(METRICS[1:])}")
+    scoring.add_argument(
+        "--metric_for_scheduler", metavar="NAME", help="picks the best checkpoint and steers the rate (default: sdr)"
+    )
+    scoring.add_argument("--stem_for_scheduler", metavar="NAME", help="by this stem alone (default: the mean of all)")
 
     keeping = parser.add_argument_group("checkpoints and logs")
     _add_switch(keeping, "--save_weights_every_epoch", "keep every epoch's weights, not only the best few")
-    _add_switch(keeping, "--each_metrics_in_name", "put each stem's SDR in a checkpoint's name")
+    _add_switch(keeping, "--each_metrics_in_name", "put each stem's score in a checkpoint's name")
     _add_switch(keeping, "--safe_mode", "skip a step that raises an exception or runs out of memory")
     _add_switch(keeping, "--tensorboard", "log to <results_path>/tensorboard (an extra)")
 
@@ -76,8 +88,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     _add_switch(msst, "--load_optimizer", "its moments and learning rate")
     _add_switch(msst, "--load_scheduler", "its place in the schedule")
     _add_switch(msst, "--load_epoch", "go on with its next epoch")
-    _add_switch(msst, "--load_best_metric", "its best SDR, as the one to beat")
-    _add_switch(msst, "--load_all_metrics", "its earlier SDRs, into metrics.jsonl")
+    _add_switch(msst, "--load_best_metric", "its best score, as the one to beat")
+    _add_switch(msst, "--load_all_metrics", "its earlier scores, into metrics.jsonl")
     _add_switch(msst, "--load_all_losses", "its earlier losses, into metrics.jsonl")
 
     wandb = parser.add_argument_group("wandb (any of these turns it on)")

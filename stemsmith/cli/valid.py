@@ -1,38 +1,106 @@
-"""Score a separator on songs with known stems."""
+"""Score a separator, or another tool's stems, on songs with known stems."""
 
 import argparse
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stemsmith.cli import flags
-from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.files import as_paths, make_output_folder
 from stemsmith.utils.log import log
+from stemsmith.utils.metric_names import METRICS, metrics_to_score
 
-USAGE = "%(prog)s --start_check_point PATH --valid_path DIR [--report DIR] [more flags]"
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+    from stemsmith.evaluation.validation import Worker
+
+USAGE = "%(prog)s (--start_check_point PATH | --estimates DIR) --valid_path DIR [--report DIR] [more flags]"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("start here")
     main.add_argument(
-        "--valid_path", nargs="+", action="extend", metavar="DIR", required=True, help="songs, as <song>/<stem>.wav"
+        "--valid_path",
+        nargs="+",
+        action="extend",
+        metavar="DIR",
+        required=True,
+        help="songs, as <song>/<stem>.wav; several folders are also scored apart",
     )
-    main.add_argument("--report", metavar="DIR", help="write scores.json and scores.csv here")
-    flags.add_model_flags(main, checkpoint_required=True)
+    main.add_argument("--report", metavar="DIR", help="write index.html, scores.json and scores.csv here")
+    main.add_argument("--estimates", metavar="DIR", help="score these stems, as <song>/<stem>.wav, not a model")
+    flags.add_model_flags(main, checkpoint_required=False, several=True)
     flags.add_setup_flags(parser)
     flags.add_adapter_flags(parser)
 
     scoring = parser.add_argument_group("scoring")
-    scoring.add_argument("--metrics", nargs="+", choices=["sdr"], help="what to score")
+    scoring.add_argument(
+        "--metrics", nargs="+", default=[], metavar="NAME", help=f"beside sdr: {', '.join(METRICS[1:])}"
+    )
     scoring.add_argument("--use_tta", action="store_true", help="average three passes: slower, a little better")
     scoring.add_argument("--extension", default="wav", help="the format to prefer where a stem has two files")
+    scoring.add_argument("--num_workers", type=int, metavar="N", help="no effect: each device reads its own songs")
+    scoring.add_argument("--pin_memory", action="store_true", help="no effect, likewise")
+
+    keeping = parser.add_argument_group("keeping the stems")
+    keeping.add_argument("--store_dir", metavar="DIR", help="write <song>/<stem>.wav here")
+    keeping.add_argument(
+        "--draw_spectro", type=float, default=0, metavar="SECONDS", help="and spectrograms of this much of each"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.evaluation.report import format_table, write_report
-    from stemsmith.evaluation.validation import validate
+    _check(args)
+    metrics, roots = metrics_to_score(args.metrics), as_paths(args.valid_path)
 
-    report = make_output_folder(args.report) if args.report else None
-    scores = validate(flags.load_separator(args), args.valid_path, use_tta=args.use_tta, extension=args.extension)
-    log.info(format_table({"model": scores}))
+    from stemsmith.evaluation.keeping import Keeping, require_apart
+    from stemsmith.evaluation.report import format_table, write_report
+    from stemsmith.evaluation.validation import evaluate, find_songs
+
+    report, store_dir = (make_output_folder(it) if it else None for it in (args.report, args.store_dir))
+    config, workers = _workers(args, roots)
+    songs = find_songs(roots, config, args.extension)
+    if store_dir:
+        require_apart(store_dir, [*roots, *as_paths(args.estimates or [])], songs)
+    scores = evaluate(config, workers, songs, roots, metrics, Keeping(store_dir, args.draw_spectro, report))
+    log.info(format_table({"estimates" if args.estimates else "model": scores}))
+    if store_dir:
+        log.info(f"Wrote the stems to {store_dir}")
     if report:
-        write_report(scores, report)
-        log.info(f"Wrote scores.json and scores.csv to {report}")
+        write_report(scores, report, _run_folder(args.start_check_point or []))
+        log.info(f"Wrote scores.json, scores.csv and {report / 'index.html'}")
     return 1 if scores["skipped"] else 0
+
+
+def _check(args: argparse.Namespace) -> None:
+    if not (args.start_check_point or args.estimates):
+        raise UserError("There is nothing to score. Give a model as --start_check_point, or stems as --estimates.")
+    for flag in ("start_check_point", "lora_checkpoint_peft", "use_tta", "ensemble_weights"):
+        if args.estimates and getattr(args, flag):
+            raise UserError(f"--estimates scores finished stems, and --{flag} is for a model. Leave one out.")
+    if not 0 <= args.draw_spectro < math.inf:
+        raise UserError(f"--draw_spectro is a number of seconds, not {args.draw_spectro}.")
+    if args.draw_spectro and not args.store_dir:
+        raise UserError("--draw_spectro needs --store_dir too.")
+
+
+def _workers(args: argparse.Namespace, roots: list[Path]) -> tuple["ConfigDict", list["Worker"]]:
+    from stemsmith.evaluation.estimates import Estimates
+    from stemsmith.evaluation.validation import Worker, separating
+    from stemsmith.utils.devices import pick_devices
+
+    devices = pick_devices(args.device or "auto", args.device_ids)
+    if args.estimates:
+        estimates = Estimates(Path(args.estimates).expanduser(), roots, args.config_path, flags.overrides(args))
+        return estimates.config, [Worker(estimates, device) for device in devices]
+    separators = [flags.load_separator(args, device) for device in devices]
+    return separators[0].config, [separating(separator, args.use_tta) for separator in separators]
+
+
+def _run_folder(checkpoints: list[str]) -> Path | None:
+    """An ensemble has no one run whose curves would describe it."""
+    paths = as_paths(checkpoints) if len(checkpoints) == 1 else []
+    places = (path.parent if path.is_file() else path for path in paths)
+    return next((place for place in places if (place / "metrics.jsonl").is_file()), None)

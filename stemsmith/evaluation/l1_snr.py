@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from stemsmith.evaluation.spectra import stft
+from stemsmith.evaluation.spectra import stft, stft_blocks
 from stemsmith.utils.loss_schema import L1_SNR_FFTS
 
 Pool = Callable[[Tensor], Tensor]
@@ -41,6 +41,20 @@ def stft_l1_snr(estimate: Tensor, target: Tensor, pool: Pool = torch.mean) -> Te
 
 def multi_l1_snr_db(estimate: Tensor, target: Tensor, pool: Pool = torch.mean) -> Tensor:
     return (l1_snr_db(estimate, target, pool) + stft_l1_snr(estimate, target, pool)) / 2
+
+
+def whole_song_l1_snr(estimate: Tensor, target: Tensor) -> float:
+    """`multi_l1_snr_db` of `(channels, samples)`, without ever holding a whole spectrogram."""
+
+    def mean_parts(audio: Tensor, size: int) -> Tensor:
+        window = torch.hann_window(size, device=audio.device)
+        blocks = stft_blocks(audio, size // 4, window / window.norm())
+        sums = [(torch.stack([it.real.abs().sum(), it.imag.abs().sum()]), it.numel()) for it in blocks]
+        return torch.stack([total for total, _ in sums]).sum(dim=0) / sum(cells for _, cells in sums)
+
+    error = estimate - target
+    spectral = [_ratio(mean_parts(target, it), mean_parts(error, it), pool=torch.clone).sum() for it in L1_SNR_FFTS]
+    return float(l1_snr_db(estimate, target) + torch.stack(spectral).mean()) / 2
 
 
 def _ratio(signal: Tensor, error: Tensor, pool: Pool) -> Tensor:

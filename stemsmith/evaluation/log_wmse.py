@@ -9,6 +9,7 @@ from torch import Tensor
 
 _DESIGN_RATE = 44100
 _RINGING_SECONDS = 0.1
+_BLOCK_SAMPLES = 1_000_000  # with its ringing, just fits an FFT of 2 ** 20
 
 
 def log_wmse(error: Tensor, mixture: Tensor, sample_rate: int, weighted: bool = True) -> Tensor:
@@ -21,11 +22,20 @@ def log_wmse(error: Tensor, mixture: Tensor, sample_rate: int, weighted: bool = 
 
 
 def _heard_power(audio: Tensor, sample_rate: int) -> Tensor:
-    """The filtered signal's power by Parseval's theorem, padded so that its ringing does not wrap around."""
-    samples = audio.shape[-1]
-    size = 1 << (samples + int(_RINGING_SECONDS * sample_rate)).bit_length()
+    """Long audio goes in blocks that overlap by the filter's ringing, less the overlaps, which they count twice."""
+    samples, ringing = audio.shape[-1], int(_RINGING_SECONDS * sample_rate)
+    energy = _heard_energy(audio[..., : _BLOCK_SAMPLES + ringing], sample_rate)
+    for start in range(_BLOCK_SAMPLES, samples - ringing, _BLOCK_SAMPLES):
+        block = audio[..., start : start + _BLOCK_SAMPLES + ringing]
+        energy = energy + _heard_energy(block, sample_rate) - _heard_energy(block[..., :ringing], sample_rate)
+    return energy / samples
+
+
+def _heard_energy(audio: Tensor, sample_rate: int) -> Tensor:
+    """The filtered signal's energy by Parseval's theorem, padded so that its ringing does not wrap around."""
+    size = 1 << (audio.shape[-1] + int(_RINGING_SECONDS * sample_rate)).bit_length()
     energies = torch.view_as_real(torch.fft.rfft(audio, size)).square().sum(dim=-1)
-    return (energies * _bin_weights(size, sample_rate, audio.device)).sum(dim=-1) / samples
+    return (energies * _bin_weights(size, sample_rate, audio.device)).sum(dim=-1)
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,7 @@
 """Scores in the shape of `scores.json`. `None` marks a silent or absent reference and joins no mean."""
 
-from collections.abc import Iterable, Sequence
-from statistics import fmean
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean, median
 from typing import TypedDict
 
 Metrics = dict[str, float | None]
@@ -15,6 +15,12 @@ class Averages(TypedDict):
     songs: SongScores
 
 
+class FolderScores(TypedDict):
+    mean: Metrics
+    stems: dict[str, Metrics]
+    songs: list[str]
+
+
 class Scores(Averages):
     baseline: Averages
     """What doing nothing scores."""
@@ -22,18 +28,33 @@ class Scores(Averages):
     """For each stem, the songs that its figure covers."""
     outside_mean: list[str]
     skipped: dict[str, str]
-    """Unreadable songs, with the reason."""
+    """Songs that could not be scored, with the reason."""
+    folders: dict[str, FolderScores]
+    """By label. Empty unless the songs came from several."""
 
 
 def summarise(
-    songs: SongScores, baseline: SongScores, stems: Sequence[str], outside_mean: Sequence[str], skipped: dict[str, str]
+    songs: SongScores,
+    baseline: SongScores,
+    stems: Sequence[str],
+    outside_mean: Sequence[str],
+    skipped: dict[str, str],
+    folders: Mapping[str, Sequence[str]] | None = None,
 ) -> Scores:
-    """Average each stem over its songs, then `stems` over each other."""
+    """Pool each stem over its songs, then average `stems` over each other. `folders` lists songs by label."""
     names = [*stems, *outside_mean]
+    metrics = dict.fromkeys(["sdr", *(metric for song in songs.values() for row in song.values() for metric in row)])
 
     def average(table: SongScores) -> Averages:
-        by_stem = {name: _mean(song[name] for song in table.values()) for name in names}
-        return {"mean": _mean(by_stem[name] for name in stems), "stems": by_stem, "songs": table}
+        by_stem = {
+            name: {it: over_songs(it, (song[name][it] for song in table.values())) for it in metrics} for name in names
+        }
+        mean = {it: _mean(by_stem[name][it] for name in stems) for it in metrics}
+        return {"mean": mean, "stems": by_stem, "songs": table}
+
+    def apart(members: Sequence[str]) -> FolderScores:
+        own = average({name: songs[name] for name in members if name in songs})
+        return {"mean": own["mean"], "stems": own["stems"], "songs": list(own["songs"])}
 
     return {
         **average(songs),
@@ -41,10 +62,11 @@ def summarise(
         "song_counts": {name: sum(song[name]["sdr"] is not None for song in songs.values()) for name in names},
         "outside_mean": list(outside_mean),
         "skipped": skipped,
+        "folders": {label: apart(members) for label, members in (folders or {}).items()},
     }
 
 
-def merge(shares: Sequence[Scores], order: Sequence[str]) -> Scores:
+def merge(shares: Sequence[Scores], order: Sequence[str], folders: Mapping[str, Sequence[str]]) -> Scores:
     """Scores on separate songs as one, exactly as if the songs had been scored in `order`."""
 
     def joined(tables: Iterable[SongScores]) -> SongScores:
@@ -58,9 +80,16 @@ def merge(shares: Sequence[Scores], order: Sequence[str]) -> Scores:
         [name for name in shares[0]["stems"] if name not in outside_mean],
         outside_mean,
         {name: reason for share in shares for name, reason in share["skipped"].items()},
+        folders,
     )
 
 
-def _mean(rows: Iterable[Metrics]) -> Metrics:
-    values = [row["sdr"] for row in rows if row["sdr"] is not None]
-    return {"sdr": fmean(values) if values else None}
+def over_songs(metric: str, values: Iterable[float | None]) -> float | None:
+    """The mean, but for `csdr` the median, as in the papers."""
+    known = [value for value in values if value is not None]
+    return median(known) if known and metric == "csdr" else _mean(known)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

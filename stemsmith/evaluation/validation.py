@@ -1,49 +1,101 @@
-"""Separates whole songs and scores each stem against its reference."""
+"""Finds validation songs and has them scored, on one device or several."""
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple, TypeVar
 
-import numpy as np
+import torch
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from stemsmith.data.layouts import Listing, list_songs
-from stemsmith.data.songs import Song, SongIndex, Stem, index_songs
+from stemsmith.data.songs import Song, SongIndex, index_songs
 from stemsmith.data.stem_names import StemNames
-from stemsmith.evaluation.metrics import is_silent, sdr
-from stemsmith.evaluation.scores import Metrics, Scores, SongScores, summarise
-from stemsmith.separation.separator import Separator, rest_name
+from stemsmith.evaluation.scores import Scores, merge
+from stemsmith.evaluation.scoring import Estimator, Keeper, Recording, Scorer, is_all_but_vocals, score_songs
+from stemsmith.separation.separator import Separator
 from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems
-from stemsmith.utils.errors import UnreadableAudio, UserError
+from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike, as_paths
 from stemsmith.utils.log import log
+from stemsmith.utils.metric_names import metrics_to_score
+
+T = TypeVar("T")
 
 
-class Recording(NamedTuple):
-    mixture: Audio
-    references: dict[str, Audio]
-    sample_rate: int
+class Worker(NamedTuple):
+    estimator: Estimator
+    device: torch.device
 
 
 def validate(
-    separator: Separator, valid_path: PathLike | Sequence[PathLike], *, use_tta: bool = False, extension: str = "wav"
+    separator: Separator,
+    valid_path: PathLike | Sequence[PathLike],
+    *,
+    use_tta: bool = False,
+    extension: str = "wav",
+    metrics: str | Sequence[str] = (),
 ) -> Scores:
-    """Score the songs in one or more folders. Returns a dict in the shape of `scores.json`.
+    """Score the songs in one or more folders, by `sdr` and any `metrics`. Returns a dict like `scores.json`.
 
     `extension` is the format to prefer where a stem has two files.
     """
-    listing = list_songs(as_paths(valid_path), StemNames(separator.config), "test", f".{extension.lstrip('.')}")
-    index = index_validation_songs(listing, separator.config).require_readable()
+    config, roots, names = separator.config, as_paths(valid_path), metrics_to_score(metrics)
+    return evaluate(config, [separating(separator, use_tta)], find_songs(roots, config, extension), roots, names)
+
+
+def separating(separator: Separator, use_tta: bool = False) -> Worker:
+    def estimator(_: str, recording: Recording) -> dict[str, Audio]:
+        return separator.separate(recording.mixture, recording.sample_rate, use_tta=use_tta)
+
+    return Worker(estimator, separator.device)
+
+
+def evaluate(
+    config: ConfigDict,
+    workers: Sequence[Worker],
+    songs: Sequence[Song],
+    roots: Sequence[Path],
+    metrics: Sequence[str],
+    keep: Keeper | None = None,
+) -> Scores:
+    """Each song goes to whichever worker is free. Threads will do, as torch and NumPy compute without the GIL."""
+    idle: SimpleQueue[Worker] = SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def score(song: Song) -> Scores:
+        estimator, device = worker = idle.get()
+        try:
+            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():  # for mamba-ssm's kernels
+                return score_songs(Scorer(config, metrics, device), {"": estimator}, [song], keep=keep)[""]
+        finally:
+            idle.put(worker)
+
+    pool = ThreadPoolExecutor(len(workers))
+    try:
+        spread = pool.map if len(workers) > 1 else map  # in the main thread, Ctrl-C need not wait for a song
+        shares = list(with_progress(spread(score, songs), len(songs)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return merge(shares, [song.name for song in songs], songs_by_folder(songs, roots))
+
+
+def find_songs(roots: Sequence[Path], config: ConfigDict, extension: str) -> list[Song]:
+    listing = list_songs(roots, StemNames(config), "test", f".{extension.lstrip('.')}")
+    index = index_validation_songs(listing, config).require_readable()
     for note in index.notes:
         log.warning(note)
-    return score_songs(separator, progress_over(index.songs), use_tta=use_tta)
+    return index.songs
 
 
 def index_validation_songs(listing: Listing, config: ConfigDict, with_loudness: bool = False) -> SongIndex:
     index, stems = index_songs(listing, StemNames(config), "everything", with_loudness), output_stems(config)
-    scorable = any(name in song.stems or _is_all_but_vocals(name, config) for song in index.songs for name in stems)
+    scorable = any(name in song.stems or is_all_but_vocals(name, config) for song in index.songs for name in stems)
     if not scorable and not index.unreadable:
         folders = ", ".join(map(str, listing.roots))
         raise UserError(
@@ -56,63 +108,15 @@ def index_validation_songs(listing: Listing, config: ConfigDict, with_loudness: 
     return index
 
 
-def progress_over(songs: Sequence[Song], show: bool = True) -> Iterable[Song]:
-    return tqdm(songs, desc="validating", unit="song", leave=False, disable=None if show else True)
+def songs_by_folder(songs: Sequence[Song], roots: Sequence[Path]) -> dict[str, list[str]]:
+    """Under each folder's name, or its path where two share a name. Empty for a single folder."""
+    names = [root.resolve().name for root in roots]
+    labels = [name if names.count(name) == 1 else root.as_posix() for name, root in zip(names, roots, strict=True)]
+    folders: dict[str, list[str]] = {}
+    for song in songs if len(roots) > 1 else ():
+        folders.setdefault(labels[song.root], []).append(song.name)
+    return folders
 
 
-def score_songs(
-    separator: Separator, songs: Iterable[Song], *, use_tta: bool = False, max_seconds: float | None = None
-) -> Scores:
-    stems = separator.stems
-    rest = [rest_name(stems)] if len(stems) == 1 else []
-    achieved: SongScores = {}
-    baseline: SongScores = {}
-    skipped = {}
-    for song in songs:
-        try:
-            recording = read_recording(song, separator.config, max_seconds)
-        except UnreadableAudio as error:
-            log.warning(f"Not scored: {error}")
-            skipped[song.name] = str(error)
-            continue
-        estimates = separator.separate(recording.mixture, recording.sample_rate, use_tta=use_tta)
-        equal_share = recording.mixture / np.float32(len(separator.config.training.instruments))
-        achieved[song.name] = _score(recording, estimates, rest)
-        baseline[song.name] = _score(recording, dict.fromkeys(stems, equal_share), rest)
-    return summarise(achieved, baseline, stems, rest, skipped)
-
-
-def read_recording(song: Song, config: ConfigDict, max_seconds: float | None = None) -> Recording:
-    """A song, or its middle, at the highest rate and channel count among its files."""
-    files = [file for part in song.parts for file in part.files]
-    rate, channels = max(file.sample_rate for file in files), max(file.channels for file in files)
-    whole = max(file.length_at(rate) for file in files)
-    length = min(whole, math.ceil(max_seconds * rate)) if max_seconds else whole
-
-    def read(stem: Stem) -> Audio:
-        return stem.read(rate, channels, (whole - length) // 2, length)
-
-    references = {name: read(stem) for name, stem in song.stems.items()}
-    unnamed = [read(song.rest)] if song.rest else []
-    mixture = read(song.mixture) if song.mixture else np.sum([*references.values(), *unnamed], axis=0)
-    vocals = next((audio for name, audio in references.items() if name.casefold() == "vocals"), None)
-    for name in config.training.instruments:
-        if vocals is not None and _is_all_but_vocals(name, config):
-            references[name] = mixture - vocals
-    return Recording(mixture, references, rate)
-
-
-def _is_all_but_vocals(name: str, config: ConfigDict) -> bool:
-    return config.training.other_fix and name.casefold() == "other"
-
-
-def _score(recording: Recording, estimates: dict[str, Audio], rest: Sequence[str]) -> dict[str, Metrics]:
-    mixture = recording.mixture
-    pairs = {name: (recording.references.get(name), estimate) for name, estimate in estimates.items()}
-    for name in rest:
-        [(reference, estimate)] = pairs.values()
-        pairs[name] = (None if reference is None else mixture - reference, mixture - estimate)
-    return {
-        name: {"sdr": None if reference is None or is_silent(reference) else sdr(reference, estimate)}
-        for name, (reference, estimate) in pairs.items()
-    }
+def with_progress(songs: Iterable[T], total: int, show: bool = True) -> Iterator[T]:
+    yield from tqdm(songs, "validating", total, unit="song", leave=False, disable=None if show else True)

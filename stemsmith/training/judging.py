@@ -1,6 +1,7 @@
 """Validation inside a run: scores the raw and the averaged weights, and picks the better."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,15 +11,19 @@ from torch import Tensor, nn
 from stemsmith.data.batches import collate
 from stemsmith.data.examples import ExampleSource
 from stemsmith.data.songs import Song
-from stemsmith.evaluation.scores import Scores, merge
-from stemsmith.evaluation.validation import progress_over, read_recording, score_songs
+from stemsmith.evaluation.scores import Averages, FolderScores, Scores, merge
+from stemsmith.evaluation.scoring import Recording, Scorer, read_recording, score_songs
+from stemsmith.evaluation.validation import songs_by_folder, with_progress
 from stemsmith.separation.separator import NonFiniteOutput, OutOfMemory, Separator
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.monitor import Clips, Row
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.audio import Audio
 from stemsmith.utils.devices import autocast
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.files import as_paths
 from stemsmith.utils.log import log
+from stemsmith.utils.metric_names import metrics_to_score
 from stemsmith.utils.signals import StopRequest
 
 BATCH_NORM_BATCHES = 16
@@ -35,15 +40,25 @@ class Verdict:
     """Under `raw` and `ema`."""
     winner: str
     model: nn.Module
-    sdr: float
+    score: float
+    """The winner's, by the run's criterion."""
 
     def as_row(self) -> Row:
-        row = {}
+        row: Row = {}
         for weights, scores in self.scores.items():
             prefix = "valid" if weights == "raw" else "valid_ema"
-            row[f"{prefix}/sdr"] = scores["mean"]["sdr"]
-            row |= {f"{prefix}/sdr/{stem}": metrics["sdr"] for stem, metrics in scores["stems"].items()}
+            row |= _named(prefix, scores)
+            for label, folder in scores["folders"].items():
+                row |= _named(f"{prefix}/folders/{label}", folder)
         return row
+
+
+def _named(prefix: str, scores: Averages | FolderScores) -> Row:
+    row: Row = {}
+    for metric, mean in scores["mean"].items():
+        row[f"{prefix}/{metric}"] = mean
+        row |= {f"{prefix}/{metric}/{stem}": metrics[metric] for stem, metrics in scores["stems"].items()}
+    return row
 
 
 @dataclass(frozen=True)
@@ -58,20 +73,24 @@ class Judge:
         """The same on every rank. None where no weights got a score."""
         ranks, ema = self.trainer.ranks, self.trainer.ema
         models = {"raw": self.trainer.model} | ({"ema": ema.module} if ema is not None and ema.n_averaged else {})
-        scores, means = {}, {}
-        for name, model in models.items():
-            shares = ranks.gather(ranks.together(partial(self._score_share, model)))
+        everyone = ranks.gather(ranks.together(partial(self._score_share, models)))
+        criterion = Criterion.of(self.config)
+        folders = songs_by_folder(self.songs, as_paths(self.config.run.valid_path or []))
+        scores, figures = {}, {}
+        for name in models:
+            shares = [share[name] for share in everyone]
             if problem := next((share for share in shares if isinstance(share, str)), None):
                 self._warn(f"The {name} weights got no score. {problem}")
                 continue
-            scores[name] = merge([it for it in shares if not isinstance(it, str)], [song.name for song in self.songs])
-            if (mean := scores[name]["mean"]["sdr"]) is not None:
-                means[name] = mean
-        if not means:
+            order = [song.name for song in self.songs]
+            scores[name] = merge([it for it in shares if not isinstance(it, str)], order, folders)
+            if (figure := criterion.read(scores[name])) is not None:
+                figures[name] = figure
+        if not figures:
             self._warn("This validation gave no score, so no best checkpoint. Silent stems are never scored.")
             return None
-        winner = max(means, key=means.__getitem__)
-        return Verdict(scores, winner, models[winner], means[winner])
+        winner = max(figures, key=figures.__getitem__)
+        return Verdict(scores, winner, models[winner], figures[winner])
 
     def clips(self, verdict: Verdict) -> Clips:
         """The middle of the first few songs, mixed and as the winner separates it."""
@@ -88,27 +107,46 @@ class Judge:
             clips |= {f"song{number}/{name}": (audio, rate) for name, audio in {"mixture": mixture, **stems}.items()}
         return clips
 
-    def _score_share(self, model: nn.Module) -> Scores | str:
-        """This rank's songs, or the reason why the run should go on without a score."""
-        trainer = self.trainer
+    def _score_share(self, models: dict[str, nn.Module]) -> dict[str, Scores | str]:
+        """For each model this rank's songs, or the reason why the run should go on without its score."""
+        config, trainer = self.config, self.trainer
+        scores: dict[str, Scores] = {}
+        problems: dict[str, str] = {}
+
+        def estimate(name: str, separator: Separator, _: str, recording: Recording) -> dict[str, Audio] | None:
+            with self._surviving([name], problems):
+                if name not in problems:
+                    return separator.separate(recording.mixture, recording.sample_rate)
+            return None
+
+        if trainer.ema is not None and "ema" in models:
+            with self._surviving(["ema"], problems), autocast(trainer.device, trainer.precision):
+                trainer.ema.fit_batch_norm(self._training_mixtures())
+        with self._surviving(list(models), problems):
+            metrics = metrics_to_score([*(config.run.metrics or ()), config.run.metric_for_scheduler])
+            scores = score_songs(
+                Scorer(config, metrics, trainer.device),
+                {name: partial(estimate, name, Separator(it, config, trainer.device)) for name, it in models.items()},
+                self._until_stopped(self.songs[trainer.ranks.rank :: trainer.ranks.size]),
+                max_seconds=config.training.valid_max_seconds,
+            )
+        return {**scores, **problems}
+
+    @contextmanager
+    def _surviving(self, names: Sequence[str], problems: dict[str, str]) -> Iterator[None]:
+        """Note an error that costs these models their score, but not the run its life."""
         try:
-            if trainer.ema is not None and model is trainer.ema.module:
-                with autocast(trainer.device, trainer.precision):
-                    trainer.ema.fit_batch_norm(self._training_mixtures())
-            separator = Separator(model, self.config, trainer.device)
-            songs = self.songs[trainer.ranks.rank :: trainer.ranks.size]
-            seconds = self.config.training.valid_max_seconds
-            return score_songs(separator, self._until_stopped(songs), max_seconds=seconds)
+            yield
         except NonFiniteOutput as error:
-            return str(error)
+            problems.update(dict.fromkeys(names, str(error)))
         except Exception as error:
             survivable = isinstance(error, OutOfMemory) or not isinstance(error, UserError)
-            if survivable and self.config.run.safe_mode:
-                return f"{type(error).__name__}: {error}"
-            raise
+            if not (survivable and self.config.run.safe_mode):
+                raise
+            problems.update(dict.fromkeys(names, f"{type(error).__name__}: {error}"))
 
     def _until_stopped(self, songs: Sequence[Song]) -> Iterator[Song]:
-        for song in progress_over(songs, show=self.trainer.ranks.is_main):
+        for song in with_progress(songs, len(songs), show=self.trainer.ranks.is_main):
             if self.stop.signal:
                 raise Interrupted
             yield song

@@ -17,6 +17,7 @@ from stemsmith.training.monitor import Monitor
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
 from stemsmith.training.trainer import Step, Trainer
+from stemsmith.utils.devices import limit_memory
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks
@@ -41,6 +42,7 @@ class Loop:
     def run(self, batches: Iterator[Batch]) -> str | None:
         """Returns the signal or config key that stopped the run, or None after its last epoch."""
         progress, settings = self.progress, self.config.training
+        limit_memory(self.trainer.device, self.config.run.set_per_process_memory_fraction)
         due = Due(cap=self.cadence.step_cap(progress))
         if progress.validation_due:  # --pre_valid, or one that a stop cut short
             due = self._take_stock(due)
@@ -122,7 +124,7 @@ class Loop:
         if verdict is not None:
             self._keep(verdict)
             if progress.validation_due and progress.step:
-                self.trainer.schedule.observe(verdict.sdr)
+                self.trainer.schedule.observe(verdict.score)
         if progress.validation_due:
             progress.validation_due, self.cadence.validated_at = False, time.monotonic()
         return verdict
@@ -134,7 +136,8 @@ class Loop:
             epoch=progress.epoch,
             step=progress.step,
             weights=verdict.winner,
-            sdr=verdict.sdr,
+            score=verdict.score,
+            sdr=verdict.scores[verdict.winner]["mean"]["sdr"],
             scheduled=progress.validation_due,
             file=None,
             permanent=self.config.run.save_weights_every_epoch and progress.step_in_epoch == 0,

@@ -1,5 +1,6 @@
 """Continues one of MSST's training checkpoints, as its `--load_*` flags ask."""
 
+import math
 from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 
 from stemsmith.models.weights import unwrap
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.monitor import Row
 from stemsmith.training.state import Progress, Validation, global_batch, steps_per_epoch
 from stemsmith.training.trainer import Trainer
@@ -38,16 +40,19 @@ def continue_msst(checkpoint: Checkpoint | None, trainer: Trainer, progress: Pro
         progress.epochs_done = int(asked["load_epoch"]) + 1  # MSST counts from 0
         progress.step = progress.epochs_done * steps_per_epoch(config)
         progress.next_example = progress.step * global_batch(config, trainer.ranks.size)
-    if "best" in (scheduler := asked.get("load_scheduler", {})):
-        plateau.best, plateau.stale = float(scheduler["best"]), int(scheduler["num_bad_epochs"])
-    if "load_best_metric" in asked:
-        score = float(asked["load_best_metric"])
+    criterion = Criterion.of(config)
+    if checkpoint and "best" in (scheduler := asked.get("load_scheduler", {})):
+        plateau.best = _best(float(scheduler["best"]), checkpoint, criterion, "load_scheduler")
+        plateau.stale = int(scheduler["num_bad_epochs"])
+    if checkpoint and "load_best_metric" in asked:
+        score = _best(float(asked["load_best_metric"]), checkpoint, criterion, "load_best_metric")
         progress.history.append(
             Validation(
                 epoch=progress.epoch,
                 step=progress.step,
                 weights="raw",
-                sdr=score,
+                score=score,
+                sdr=score if criterion == Criterion() else None,
                 scheduled=True,
                 file=None,
                 permanent=False,
@@ -77,6 +82,21 @@ def _asked(checkpoint: Checkpoint | None, trainer: Trainer) -> dict[str, Any]:
             raise UserError(f"--{flag} needs --load_epoch too, as it continues from that step.")
         asked[flag] = checkpoint.extras[key]
     return asked
+
+
+def _best(stated: float, checkpoint: Checkpoint, criterion: Criterion, flag: str) -> float:
+    """MSST does not say which metric its best score is in, so that is checked against its epochs, where it has them."""
+    epochs = plain(checkpoint.extras.get("all_metrics") or {}).values()
+    if not epochs and not criterion.stem:
+        return stated
+    key = "/".join(filter(None, ["valid", *criterion]))
+    scores = [score for epoch in epochs if (score := _scores(epoch).get(key)) is not None]
+    if not scores:
+        raise UserError(
+            f"--{flag} cannot be honoured: {checkpoint.path} holds no scores by the {criterion}. "
+            "Give the --metric_for_scheduler that it was trained with, or leave the flag out."
+        )
+    return stated if any(math.isclose(stated, score, abs_tol=1e-4) for score in scores) else max(scores)
 
 
 def _load_optimizer(checkpoint: Checkpoint, trainer: Trainer) -> None:
@@ -119,6 +139,13 @@ def _row(epoch: int, losses: Mapping[str, Any], metrics: Mapping[str, Any]) -> R
     row: Row = {}
     if values := losses.get(f"epoch_{epoch}"):
         row["train/loss"] = fmean(values)
-    if stems := {stem: fmean(it) for stem, it in metrics.get(f"epoch_{epoch}", {}).get("sdr", {}).items() if it}:
-        row |= {"valid/sdr": fmean(stems.values()), **{f"valid/sdr/{stem}": it for stem, it in stems.items()}}
+    return row | _scores(metrics.get(f"epoch_{epoch}", {}))
+
+
+def _scores(epoch: Mapping[str, Any]) -> Row:
+    """From each song's score, by metric and stem."""
+    row: Row = {}
+    for metric, by_stem in epoch.items():
+        if stems := {f"valid/{metric}/{stem}": fmean(songs) for stem, songs in by_stem.items() if songs}:
+            row |= {f"valid/{metric}": fmean(stems.values()), **stems}
     return row

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, records
 from stemsmith.training.wandb_log import WandbLog
@@ -22,18 +23,23 @@ class Run:
     last_checkpoint: Path
     best_checkpoint: Path | None
     best_sdr: float | None
+    """The best checkpoint's mean SDR, whichever metric chose it."""
     step: int
     stopped_by: str | None
     """A signal's name or a config key, such as `SIGTERM` or `training.max_steps`. None after the last epoch."""
+    best_score: float | None = None
+    """The figure that chose the best checkpoint."""
 
 
 def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, command: str) -> Run:
-    best, sdr = None, None
+    best, sdr, score = None, None, None
     for record in records(progress.history):
         if record["file"]:
-            best, sdr = folder.path / record["file"], record["sdr"]
+            best, sdr, score = folder.path / record["file"], record["sdr"], record["score"]
     if best:
-        log.info(f"The best mean SDR is {sdr:.2f} dB, in {best}")
+        criterion = Criterion.of(folder.config)
+        figure = f"mean SDR is {score:.2f} dB" if criterion == Criterion() else f"{criterion} is {score:.2f}"
+        log.info(f"The best {figure}, in {best}")
 
     # A limit that is counted over the whole run would stop the next job at once.
     lift = f" --set {stopped_by}=null" if stopped_by in ("training.max_steps", "training.early_stop") else ""
@@ -42,7 +48,7 @@ def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, comm
     else:
         more = f"--set training.num_epochs={2 * progress.epochs_done}"
         log.info(f"Done after step {progress.step}. To train for longer:\n  {command} {more}")
-    return Run(folder.path, folder.last_checkpoint, best, sdr, progress.step, stopped_by)
+    return Run(folder.path, folder.last_checkpoint, best, sdr, progress.step, stopped_by, score)
 
 
 def continue_command(config: ConfigDict, model_type: str | None, wandb: WandbLog | None, by_torchrun: bool) -> str:

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from stemsmith.data.songs import Song
 from stemsmith.training.corpus import Corpus
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.schedules import Plateau
 from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
@@ -44,6 +45,8 @@ class Circumstances:
         inference, settings = config.inference, config.training
         method = [separation_chunk(config), inference.num_overlap, inference.normalize]
         method += [settings.valid_max_seconds, settings.other_fix]
+        if (criterion := Criterion.of(config)) != Criterion():  # the default adds nothing, so older digests hold
+            method += [*criterion, settings.k_sdr if criterion.metric == "k_sdr" else None]
         training, teacher = corpus.training.songs, []
         if corpus.taught:
             training, teacher = [*training, *corpus.taught.songs], [corpus.taught.teacher]

@@ -5,14 +5,14 @@ from functools import partial
 
 from ml_collections import ConfigDict
 
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.job import run_job
 from stemsmith.training.launch import launch
 from stemsmith.training.outcome import Run
 from stemsmith.training.run_config import run_config
 from stemsmith.training.wandb_log import WandbOptions
 from stemsmith.utils.config import ConfigSource
-from stemsmith.utils.devices import pick_device
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.devices import pick_devices
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.log import log_to_console
 from stemsmith.utils.ranks import local_rank
@@ -40,10 +40,9 @@ def train(
 
 
 def start(config: ConfigDict, model_type: str | None, wandb: WandbOptions | None, resume: bool) -> Run:
+    Criterion.of(config)  # a misspelt stem should not wait for a long index
     ids = config.run.device_ids or []
     if len(ids) < 2 or local_rank() is not None:
         return run_job(config, model_type, wandb, resume)
-    if len(set(ids)) < len(ids):
-        raise UserError(f"--device_ids names a device twice: {ids}. Name each once.")
-    pick_device(config.run.device.partition(":")[0], [max(ids)])  # fail here, not in one rank of many
+    pick_devices(config.run.device, ids)  # fail here, not in one rank of many
     return launch(partial(run_job, config, model_type, wandb, resume), len(ids))

@@ -14,6 +14,7 @@ from torch import nn
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.scores import Scores
 from stemsmith.separation.adapters import folder_beside, write_adapter
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.fine_tuning import Adapters
 from stemsmith.training.judging import Verdict
 from stemsmith.training.state import Progress, Validation, records
@@ -84,10 +85,12 @@ class RunFolder:
             yield
 
     def save_scored(self, verdict: Verdict, validation: Validation, adapters: Adapters | None) -> Path:
-        details = _stem_scores(verdict.scores[verdict.winner]) if self.config.run.each_metrics_in_name else ""
-        path = self.path / best_name(self.config.training.model_type, validation["epoch"], verdict.sdr, details)
-        earned = {key: value for key, value in validation.items() if key in ("epoch", "step", "weights", "sdr")}
-        self._save(path, verdict.model, adapters, validation=earned)
+        metric, stem = Criterion.of(self.config)
+        details = _stem_scores(verdict.scores[verdict.winner], metric) if self.config.run.each_metrics_in_name else ""
+        name = best_name(self.config.training.model_type, validation["epoch"], metric, stem, verdict.score, details)
+        earned = {key: it for key, it in validation.items() if key in ("epoch", "step", "weights", "sdr", "score")}
+        path = self.path / name
+        self._save(path, verdict.model, adapters, validation=earned | {"metric": metric, "stem": stem})
         return path
 
     def save_last(
@@ -135,12 +138,12 @@ class RunFolder:
         return path
 
 
-def _stem_scores(scores: Scores) -> str:
+def _stem_scores(scores: Scores, metric: str) -> str:
     parts = []
     for stem, metrics in scores["stems"].items():
-        values = [value for song in scores["songs"].values() if (value := song[stem]["sdr"]) is not None]
+        values = [value for song in scores["songs"].values() if (value := song[stem][metric]) is not None]
         if values and stem not in scores["outside_mean"]:
-            parts.append(f"__{stem}_sdr_{metrics['sdr']:.4f}_std_{pstdev(values):.4f}")
-    while len("".join(parts).encode()) > 170:  # a file's name may have 255 bytes
+            parts.append(f"__{stem}_{metric}_{metrics[metric]:.4f}_std_{pstdev(values):.4f}")
+    while len("".join(parts).encode()) > 150:  # a file's name may have 255 bytes
         parts.pop()
     return "".join(parts)

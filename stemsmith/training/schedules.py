@@ -14,7 +14,7 @@ from stemsmith.training.state import steps_per_epoch
 from stemsmith.utils.errors import UserError
 
 PLATEAU = "ReduceLROnPlateau"
-_LEAST_GAIN = 1e-4  # in dB. Torch's relative threshold would count a slightly worse negative SDR as a gain.
+_LEAST_GAIN = 1e-4  # Torch's relative threshold would count a slightly worse negative score as a gain.
 
 
 def _towards_floor(settings: ConfigDict, height: float) -> float:

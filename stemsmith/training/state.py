@@ -33,7 +33,10 @@ class Validation(TypedDict):
     step: int
     weights: str
     """`raw` or `ema`, whichever scored higher."""
-    sdr: float
+    score: float
+    """By the run's criterion."""
+    sdr: float | None
+    """The same weights' mean SDR. Unknown for a score that was taken over from MSST's other metrics."""
     scheduled: bool
     """False for the extra one at a cap, which must not steer the run."""
     file: str | None
@@ -45,7 +48,7 @@ def records(history: Iterable[Validation]) -> list[Validation]:
     """The validations that beat all before them, so the best comes last."""
     found: list[Validation] = []
     for validation in history:
-        if not found or validation["sdr"] > found[-1]["sdr"]:
+        if not found or validation["score"] > found[-1]["score"]:
             found.append(validation)
     return found
 
@@ -61,7 +64,7 @@ class Progress:
     validation_due: bool = False
     history: list[Validation] = field(default_factory=list)
     superseded: list[str] = field(default_factory=list)
-    """Checkpoints whose scores came from other validation songs."""
+    """Checkpoints whose scores came from other validation songs, or another metric."""
 
     @property
     def epoch(self) -> int:
@@ -95,3 +98,5 @@ class Progress:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
+        for validation in saved["history"]:
+            validation.setdefault("score", validation["sdr"])  # from when SDR was the only metric

@@ -1,0 +1,99 @@
+"""Stems that another tool made, matched to validation songs by name."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from stemsmith.data.layouts import list_songs
+from stemsmith.data.stem_names import MIXTURE, OTHER, StemNames, stem_key
+from stemsmith.evaluation.keeping import song_folder
+from stemsmith.evaluation.scoring import Recording
+from stemsmith.separation.separator import rest_name
+from stemsmith.utils.audio import AUDIO_SUFFIXES, Audio, AudioFile, is_audio
+from stemsmith.utils.config import ConfigSource, load_config, output_stems, read_config
+from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
+from stemsmith.utils.files import walk
+from stemsmith.utils.log import log
+from stemsmith.utils.model_types import CUSTOM
+
+# What lies between a song's name and a stem's: nothing, or the name of the file that was separated.
+_INFIXES = ("", f"_{MIXTURE}", ".stem")
+_ABOUT_SCORING = ("instruments", "target_instrument", "stem_files", "other_fix", "k_sdr")
+
+
+class Estimates:
+    """An `Estimator` that reads `<song>/<stem>`, `<song>/mixture/<stem>`, or those with `_` for any `/`."""
+
+    def __init__(
+        self, folder: Path, roots: Sequence[Path], config: ConfigSource | None, overrides: Mapping[str, Any]
+    ) -> None:
+        self.folder = folder
+        found = [file for _, files in walk(folder) for file in files if is_audio(file)]
+        found.sort(key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower()), reverse=True)  # lossless ones win
+        self._files = {_flat(file.relative_to(folder).with_suffix("")): file for file in found}
+
+        any_stem = _config({"instruments": ["stem"], "stem_files": {"stem": ["?*"]}})
+        songs = list_songs(roots, StemNames(any_stem), "test").entries
+        self._last_names = Counter(Path(song.name).name for song in songs)
+        if config:
+            training = read_config(config).get("training") or {}
+            self.config = _config({key: training.get(key) for key in _ABOUT_SCORING}, overrides)
+            stems = [it for it in output_stems(self.config) if any(self._find(song.name, it) for song in songs)]
+        else:
+            stems = sorted({it for song in songs for it in song.parts if it != MIXTURE and self._find(song.name, it)})
+        if not stems:
+            seen = some_of(file.relative_to(folder) for file in found) or "no audio"
+            raise UserError(
+                f"No file in {folder} is named after a validation song and one of its stems: it holds {seen}. "
+                f"Name them like {song_folder(songs[0].name) / 'vocals.wav'}."
+            )
+        if not config:
+            self.config = _config({} if "training.instruments" in overrides else _as_a_model(stems), overrides)
+
+    def __call__(self, song: str, recording: Recording) -> dict[str, Audio]:
+        stems = output_stems(self.config)
+        estimates = {}
+        for name in [*stems, rest_name(stems)] if len(stems) == 1 else stems:
+            if path := self._find(song, name):
+                estimates[name] = _read(path, recording)
+            elif name in stems:
+                if name in recording.references:  # scoring the other stems alone would flatter a tool that failed
+                    raise UnreadableAudio(f"{self.folder} has no {name} for {song}. Add it.")
+                estimates[name] = np.zeros_like(recording.mixture)
+        return estimates
+
+    def _find(self, song: str, stem: str) -> Path | None:
+        path = song_folder(song)
+        names = [path, Path(path.name)] if self._last_names[path.name] == 1 else [path]
+        keys = (f"{_flat(name)}{infix}_{stem_key(stem)}" for name in names for infix in _INFIXES)
+        return next((self._files[key] for key in keys if key in self._files), None)
+
+
+def _flat(path: Path) -> str:
+    return "_".join(map(stem_key, path.parts))
+
+
+def _config(training: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    return load_config({"training": {"model_type": CUSTOM, **training}}, overrides)
+
+
+def _as_a_model(stems: list[str]) -> dict[str, Any]:
+    """A lone stem is scored as a single-target model's is, so that doing nothing scores the same for both."""
+    if len(stems) > 1:
+        return {"instruments": stems}
+    if stems == [OTHER]:
+        return {"instruments": [OTHER, "rest"], "target_instrument": OTHER}
+    return {"instruments": [*stems, OTHER], "target_instrument": stems[0], "other_fix": True}
+
+
+def _read(path: Path, recording: Recording) -> Audio:
+    """At the reference's rate, channels and length. Cutting the reference instead would hide what is missing."""
+    file, (channels, length) = AudioFile.probe(path), recording.mixture.shape
+    if abs(gap := file.seconds - length / recording.sample_rate) > 1:
+        fate = "longer than its song, and is cut" if gap > 0 else "shorter than its song, and is padded with silence"
+        log.warning(f"{path} is {abs(gap):.1f} s {fate}.")
+    return file.read(recording.sample_rate, channels, 0, length)
