@@ -1,6 +1,7 @@
 """Where the benchmarks find the real songs, and the peers that `make peers` installs."""
 
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -12,3 +13,14 @@ def use_peers():
     if not (ROOT / ".peers/installed").exists():
         sys.exit("Run `make peers` first.")
     sys.path.append(str(ROOT / ".peers"))
+
+
+def alternate(contenders, rounds=5):
+    """Each one's seconds in each round, after a round to warm up. Taking turns spreads the machine's noise evenly."""
+    seconds = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, work in contenders.items():
+            started = time.perf_counter()
+            work()
+            seconds[name].append(time.perf_counter() - started)
+    return {name: times[1:] for name, times in seconds.items()}

@@ -38,10 +38,10 @@ def graft(model: nn.Module, weights: Weights, heads: Heads, excluded: Collection
     fates: dict[str, Fate] = {}
     copied, used = {}, set()
     tensors = model.state_dict(keep_vars=True)
-    left_alone = {tensors[name] for name in excluded}  # under any of its names
+    wanted = {tensor for name, tensor in tensors.items() if name not in excluded}  # under any of its names
     for name, tensor in tensors.items():
-        source_name = _name_in_source(name, heads)
-        source = None if source_name is None or tensor in left_alone else weights.get(source_name)
+        source_name = name_in_source(name, heads)
+        source = None if source_name is None or tensor not in wanted else weights.get(source_name)
         exact = source is not None and source.shape == tensor.shape
         if source is None or source.ndim != tensor.ndim or (not exact and name.endswith(TABLES)):
             fates[name], copied[name] = "new", 0
@@ -53,7 +53,7 @@ def graft(model: nn.Module, weights: Weights, heads: Heads, excluded: Collection
     return Graft(fates, copied, [name for name in weights if name not in used])
 
 
-def _name_in_source(name: str, heads: Heads) -> str | None:
+def name_in_source(name: str, heads: Heads) -> str | None:
     if not heads or not (match := HEAD.match(name)):
         return name
     head = heads[int(match[1])]

@@ -1,7 +1,10 @@
 """LoRA through peft. The model keeps its class and its module names; peft wraps only the adapted layers."""
 
 import copy
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -36,6 +39,7 @@ class Lora:
         frozen = [it for it in model.parameters() if not it.requires_grad]
         # Without modules_to_save, for which peft would keep a second, frozen copy.
         options = {key: value for key, value in self.options.items() if key != "modules_to_save"}
+        options["target_modules"] = exactly(self.targets)
         try:
             inject_adapter_in_model(LoraConfig(**options), model)
         except (ValueError, TypeError) as error:
@@ -51,10 +55,12 @@ class Lora:
         with torch.enable_grad():
             output = model.eval()(mixture).sum()
         gradients = torch.autograd.grad(output, last_matrices, allow_unused=True) if output.requires_grad else None
-        if idle := [name for at, name in enumerate(self.targets) if gradients is None or gradients[at] is None]:
+        used = {name for name, it in zip(self.targets, gradients or (), strict=False) if it is not None}
+        used &= _called_without_gradients(model, self.targets, mixture)
+        if idle := [name for name in self.targets if name not in used]:
             raise UserError(
-                f"An adapter on {some_of(idle)} would not change the output, as the network never calls that "
-                "layer. Name it in lora.exclude_modules."
+                f"An adapter on {some_of(idle)} would not change the output, as the network does not always "
+                "call that layer. Name it in lora.exclude_modules."
             )
 
     def weights(self, model: nn.Module) -> dict[str, Tensor]:
@@ -99,6 +105,28 @@ class Lora:
         for name in self.targets:
             model.set_submodule(name, _merge(_layer(model, name)))
         del model.peft_config
+
+
+def exactly(names: Iterable[str]) -> str:
+    """As a regular expression. In a list, peft would take each name for the end of longer ones too."""
+    return "|".join(map(re.escape, names))
+
+
+@torch.no_grad()
+def _called_without_gradients(model: nn.Module, names: list[str], mixture: Tensor) -> set[str]:
+    """torch's own transformer layer has a fast path for this case, which a hook would turn off."""
+    called: set[str] = set()
+
+    def noting(name: str, forward: Callable[..., Tensor], *inputs: Any, **options: Any) -> Tensor:
+        called.add(name)
+        return forward(*inputs, **options)
+
+    for name in names:
+        _layer(model, name).forward = partial(noting, name, _layer(model, name).forward)
+    model(mixture)
+    for name in names:
+        del _layer(model, name).forward
+    return called
 
 
 def _layer(model: nn.Module, name: str) -> Any:

@@ -162,7 +162,9 @@ def _in_full(patterns: list[str], model: nn.Module) -> list[str]:
 
     found = []
     for pattern in patterns:
-        matched = [(name, it) for name, it in model.named_modules() if f".{name}".endswith(f".{pattern}")]
+        matched = [
+            (name, it) for name, it in model.named_modules(remove_duplicate=False) if f".{name}".endswith(f".{pattern}")
+        ]
         if not matched:
             raise UserError(f"lora.modules_to_save has {pattern}, which matches no module. Try mask_estimators.")
         found += [it for name, module in matched for it in spread(name, module)]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
+from stemsmith.models.positions import TABLES
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.errors import UserError, counted
 
@@ -48,9 +49,9 @@ def named_like(model: nn.Module, checkpoint: Checkpoint) -> dict[str, Tensor]:
 
 
 def fingerprint(weights: Weights) -> str:
-    """SHA-256 of the names and the values in fp32, so that wrapping or file format make no difference."""
+    """SHA-256 of the learnt names and values, in fp32, so that the file's format makes no difference."""
     digest = hashlib.sha256()
-    for name in sorted(weights):
+    for name in sorted(it for it in weights if not it.endswith(TABLES)):
         digest.update(f"{name}{tuple(weights[name].shape)}".encode())
         digest.update(weights[name].detach().cpu().float().contiguous().flatten().numpy().data)
     return digest.hexdigest()

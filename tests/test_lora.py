@@ -265,3 +265,48 @@ def test_loralib_trains_through_peft_and_its_files_are_refused(base, tune, tmp_p
 def test_lora_needs_a_base(songs, tmp_path):
     with pytest.raises(UserError, match="--train_lora_peft needs --start_check_point"):
         stemsmith.train(tiny_config(), songs, songs, tmp_path, train_lora_peft=True)
+
+
+@pytest.mark.parametrize("change", [{"model.mask_estimator_depth": 3}, {"model.use_pope": True}, {"model.depth": 3}])
+@pytest.mark.xdist_group("adapter")
+def test_an_adapter_refuses_another_network(home, change):
+    with pytest.raises(UserError, match=f"was trained with {next(iter(change))}"):
+        plain_model(home / "base.ckpt", adapter=home / "adapter", overrides=change)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "flags"),
+    [
+        ("bs_conformer", ["--set", "lora.bias=all"]),
+        ("bs_roformer", ["--set", "model.use_pope=true"]),
+        ("bs_roformer", ["--set", "model.dim_head=12", "model.depth=3"]),
+        ("bs_conformer", ["--checkpoint_exclude_prefixes", "layers.1"]),
+    ],
+)
+def test_the_adapter_carries_all_that_changed(tune, tmp_path, model_type, flags):
+    save_model(base := tmp_path / "base.ckpt", model_type, model={"depth": 2})
+    assert tune(base, "--train_lora_peft", *flags).status == 0
+    assert output_of(plain_model(base, adapter=tmp_path / "run")).equal(output_of(plain_model(tmp_path / "run")))
+
+
+class Stock(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.proj, self.block = nn.Linear(2, 4), nn.ModuleDict({"proj": nn.Linear(4, 2)})
+        self.encoder = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+
+    def forward(self, mixture):
+        return self.block.proj(self.encoder(self.proj(mixture.mT))).mT[:, None]
+
+
+def test_torchs_own_fast_path_is_found_and_a_frozen_namesake_left_alone(tmp_path):
+    def adapted(**settings):
+        sections = {"training": {"model_type": "custom", "instruments": ["vocals"]}, "audio": {"chunk_size": 512}}
+        config = stemsmith.load_config(sections, {"run.train_lora_peft": True} | settings)
+        write_checkpoint(tmp_path / "base.ckpt", config, Stock().state_dict())
+        return from_start(Stock(), read_checkpoint(tmp_path / "base.ckpt"), config).adapters.model
+
+    with pytest.raises(UserError, match=r"An adapter on encoder\.linear1, encoder\.linear2 would not"):
+        adapted(**{"lora.exclude_modules": ["out_proj"]})
+    model = adapted(**{"run.freeze_layers": ["encoder", "block"]})
+    assert [name for name, it in model.named_modules() if hasattr(it, "lora_A")] == ["proj"]

@@ -100,7 +100,9 @@ def test_a_new_target_is_told_how_to_keep_the_head(tmp_path):
     )
 
 
-@pytest.mark.parametrize("change", [{"stems": STEMS[:3]}, {"stems": [*STEMS, "piano"]}, {"model": {"depth": 2}}])
+@pytest.mark.parametrize(
+    "change", [{"stems": STEMS[:3]}, {"stems": STEMS[1:]}, {"stems": [*STEMS, "piano"]}, {"model": {"depth": 2}}]
+)
 def test_the_strict_load_takes_all_or_nothing(source, change):
     assert start(source[0], load_only_compatible_weights=True)[1].is_exact
     assert not start(source[0], STEMS[::-1], load_only_compatible_weights=True)[1].is_exact
@@ -144,3 +146,19 @@ def test_other_stems_take_one_setting_and_the_report_is_logged(tune, base, tmp_p
 def test_a_refused_start_leaves_no_folder(tune, base, tmp_path):
     assert tune(base, "--set", "model.dim=64").status == 2
     assert not (tmp_path / "run").exists()
+
+
+def test_a_yaml_beside_the_weights_is_heeded_but_gives_no_orders(bare, tune, tmp_path, caplog):
+    orders = {"checkpoint_exclude_prefixes": ["mask_estimators"], "freeze_layers": ["nothing"]}
+    save_config(tiny_config(run=orders), bare.with_name("config.yaml"))
+    assert "Heads move to follow the stems in" in start(bare, STEMS[::-1])[1].notes[0]
+    assert "model.stft_hop_length: 256, not 128" in start(bare, model={"stft_hop_length": 128})[1].notes[0]
+    stemsmith.load(bare, device="cpu", overrides={"training.instruments": STEMS[::-1]})
+    assert "the stems may be wrong" in caplog.text
+    assert tune(bare).status == 0
+    assert stemsmith.load_config(tmp_path / "run/config.yaml").run.checkpoint_exclude_prefixes is None
+
+
+def test_dropping_layers_is_warned_of(tmp_path):
+    save_model(tmp_path / "deep.ckpt", model={"depth": 2})
+    assert "model.depth is 2 in the weights and 1" in start(tmp_path / "deep.ckpt")[1].notes[0]

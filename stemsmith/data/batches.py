@@ -1,6 +1,8 @@
 """An endless stream of batches. Its whole state is the index of the next example."""
 
+import atexit
 import itertools
+import os
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -47,7 +49,7 @@ def stream_batches(
         batch_size=None,
         sampler=(range(start, start + batch_size) for start in itertools.count(first, stride or batch_size)),
         num_workers=num_workers,
-        worker_init_fn=ignore_stop_signals,
+        worker_init_fn=_start_worker,
         **loader_options,
     )
     reported: set[str] = set()
@@ -63,6 +65,12 @@ def stream_batches(
     finally:
         if num_workers:  # they ignore the SIGTERM with which Python would end them at exit
             batches._shutdown_workers()
+
+
+def _start_worker(number: int) -> None:
+    ignore_stop_signals(number)
+    # End as a forked worker does. In a spawned one, Python's clean-up can abort the thread that is sending a batch.
+    atexit.register(os._exit, 0)
 
 
 class _Batches(Dataset[Batch | UserError]):

@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.models.graft import Heads, count_heads, graft
-from stemsmith.models.lora import Lora
+from stemsmith.models.lora import Lora, exactly
 from stemsmith.models.lora_options import resolve_options
-from stemsmith.models.weights import fingerprint, load_weights, named_like
+from stemsmith.models.weights import fingerprint, load_weights, named_like, unwrap
 from stemsmith.utils.checkpoint import Checkpoint, choose_in_folder, read_checkpoint, write_safetensors
 from stemsmith.utils.config import shareable
 from stemsmith.utils.errors import UserError
@@ -42,8 +42,8 @@ class SavedAdapter:
 
     def attach(self, model: nn.Module, base: Checkpoint) -> tuple[Lora, Base]:
         """Give a new model the base's weights, then this adapter."""
-        folder, weights = self.checkpoint.path, named_like(model, base)
-        found, wanted = fingerprint(weights), str(self.settings.get("revision"))
+        folder, settings, weights = self.checkpoint.path, self.settings, named_like(model, base)
+        found, wanted = base_fingerprint(model, base), str(settings.get("revision"))
         if not wanted.startswith(_HASH):
             log.warning(f"{folder} does not name its base, so make sure that it was trained on {base.path.name}.")
         elif wanted != _HASH + found:
@@ -54,11 +54,17 @@ class SavedAdapter:
         if self.heads is None:
             load_weights(model, base)
         else:
-            graft(model, weights, self.heads)
-        lora = Lora(resolve_options(self.settings, model, no_adapter=()))
+            graft(model, weights, self.heads)  # the adapter holds whatever this leaves out
+            if isinstance(names := settings.get("target_modules"), list):
+                settings = settings | {"target_modules": exactly(map(str, names))}
+        lora = Lora(resolve_options(settings, model, no_adapter=()))
         lora.attach(model)
         lora.load(model, self.checkpoint.weights, folder)
         return lora, Base(base.path.name, found, self.heads or list(range(count_heads(weights))))
+
+
+def base_fingerprint(model: nn.Module, base: Checkpoint) -> str:
+    return fingerprint(unwrap(base.weights, model.state_dict()))
 
 
 def folder_beside(checkpoint: Path) -> Path:

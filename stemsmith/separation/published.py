@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path, PurePosixPath
 
-from stemsmith.utils.download import Remote, Unreachable, without_secrets
+from stemsmith.utils.download import Remote, without_secrets
 from stemsmith.utils.download_cache import cache_path, fetch
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.files import PathLike
@@ -23,6 +23,7 @@ class Published:
     sha256: str | None = None
 
 
+SHIPPED_CONFIGS = Path(str(resources.files("stemsmith.configs")), "published")
 _UVR = "https://github.com/TRvlvr/model_repo/releases/download/all_public_uvr_models"
 _MSST = "https://github.com/ZFTurbo/Music-Source-Separation-Training/releases/download"
 
@@ -79,21 +80,24 @@ def locate(location: PathLike) -> Path:
     return Path(text)
 
 
-def published_config(location: PathLike) -> Path | None:
-    """A named model's shipped config, or the YAML beside a file on the Hub."""
+def published_config(location: PathLike, needed: bool = True) -> Path | None:
+    """A named model's shipped config, or the YAML beside a file on the Hub. Unless needed, the Hub is asked once."""
     text = os.fspath(location)
     if text in MODELS and not _is_local(text):
-        return Path(str(resources.files("stemsmith.configs")), "published", f"{text}.yaml")
+        return SHIPPED_CONFIGS / f"{text}.yaml"
     if not text.startswith("hf://"):
         return None
     # Kept with these weights, since a config.yaml that one file fell back on need not be right for its neighbour.
     weights = cache_path(text)
+    if (has_none := weights.with_name(".no_config")).exists() and not needed:
+        return None
     try:
         return fetch(weights.with_name(f"{weights.name}.yaml"), lambda: _find_config(text))
-    except Unreachable as error:
-        log.warning(f"No config is cached for this model. {error}")
     except NotOnHub:
-        pass
+        with suppress(OSError):
+            has_none.touch()
+    except UserError as error:
+        log.warning(f"No config is cached for this model. {error}")
     return None
 
 

@@ -20,7 +20,7 @@ from stemsmith.data.stem_names import MIXTURE, stem_key
 from stemsmith.models.weights import fingerprint
 from stemsmith.separation.loading import load
 from stemsmith.separation.separator import NonFiniteOutput, Separator
-from stemsmith.utils.audio import AudioFile, gain_to_fit, is_recording, write_audio
+from stemsmith.utils.audio import AudioFile, gain_to_fit, is_recording, resample, write_audio
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.config import output_stems, plain, separation_chunk
 from stemsmith.utils.errors import UnreadableAudio, UserError, counted, some_of
@@ -79,10 +79,10 @@ class _Teacher:
         except UserError as error:
             raise UserError(f"The teacher: {str(error).replace('--config_path', '--teacher_config_path')}") from error
         self.recipes = {name: _recipe(name, config, self.separator) for name in output_stems(config)}
-        self.parts = [*self.recipes, REMAINDER]
+        self.parts, self.rate = [*self.recipes, REMAINDER], config.audio.sample_rate
         own = self.separator.config
         method = plain([own.model, own.audio.sample_rate, separation_chunk(own), own.inference.num_overlap])
-        method += [own.inference.normalize, self.separator.stems, self.recipes]
+        method += [own.inference.normalize, self.separator.stems, self.recipes, self.rate]
         self.folder = cache_folder("teachers") / _digest(fingerprint(self.separator.model.state_dict()), method)
 
     def has_split(self, song: Path) -> bool:
@@ -92,8 +92,8 @@ class _Teacher:
         """Returns the reason, if it cannot."""
         try:
             file = AudioFile.probe(song)
-            mixture = file.decode()
-            estimates = self.separator.separate(mixture, file.sample_rate)
+            mixture = resample(file.decode(), file.sample_rate, self.rate)
+            estimates = self.separator.separate(mixture, self.rate)
         except (UnreadableAudio, NonFiniteOutput) as error:
             return f"{song.name}: {error}"
         stems = {}
@@ -104,7 +104,7 @@ class _Teacher:
         gain = gain_to_fit(stems.values())
         for name, path in self._files(song).items():
             make_output_folder(path.parent)
-            write_audio(path, gain * stems[name], file.sample_rate, "PCM_16")
+            write_audio(path, gain * stems[name], self.rate, "PCM_16")
         return None
 
     def as_songs(self, songs: Sequence[Path], with_loudness: bool) -> list[Song]:

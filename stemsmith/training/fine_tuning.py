@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from stemsmith.models.graft import HEAD
 from stemsmith.models.lora import Lora
 from stemsmith.models.lora_options import LORALIB_KEYS, resolve_options
-from stemsmith.models.weights import fingerprint, load_weights, named_like
-from stemsmith.separation.adapters import Base, read_adapter
-from stemsmith.separation.loading import changes_of_meaning, require_same_meaning
+from stemsmith.models.positions import TABLES
+from stemsmith.models.weights import load_weights
+from stemsmith.separation.adapters import Base, base_fingerprint, read_adapter
+from stemsmith.separation.loading import require_same_network
 from stemsmith.training.freezing import freeze, frozen_modules
 from stemsmith.training.warm_start import warm_start
 from stemsmith.utils.checkpoint import Checkpoint
@@ -67,13 +68,11 @@ def from_start(model: nn.Module, start: Checkpoint | None, config: ConfigDict) -
 
     warm = warm_start(model, start, config)
     prepared = Prepared(None, warm.is_exact and not trains_lora(config), warm.report, list(warm.notes))
-    if changes := changes_of_meaning(start, config, stems=not warm.heads):
-        prepared.notes.append(f"The start checkpoint was trained with another config ({changes}).")
     learnt = {name for name, it in model.named_parameters(remove_duplicate=False) if it.requires_grad}
     if stuck := sorted(freeze(model, config.run.freeze_layers or []) & learnt & set(warm.fresh)):
         raise UserError(f"--freeze_layers would keep new weights random: {some_of(stuck, 2)}. Freeze less.")
     if trains_lora(config):
-        base = Base(start.path.name, fingerprint(named_like(model, start)), warm.heads)
+        base = Base(start.path.name, base_fingerprint(model, start), warm.heads)
         prepared.adapters = Adapters(model, _new_lora(model, warm.fresh, config), base)
         if ignored := [key for key in config.lora if key in LORALIB_KEYS]:
             prepared.notes.append(f"LoRA trains through peft, which ignores loralib's {', '.join(ignored)}.")
@@ -84,7 +83,7 @@ def _new_lora(model: nn.Module, fresh: list[str], config: ConfigDict) -> Lora:
     """What the base does not supply trains in full, and so travels with the adapter."""
     section = plain(config.lora)
     new_heads = {match[0] for name in fresh if (match := HEAD.match(name))}
-    owners = {name.rpartition(".")[0] for name in fresh if not HEAD.match(name)}
+    owners = {name.rpartition(".")[0] for name in fresh if not HEAD.match(name) and not name.endswith(TABLES)}
     if "" in owners:
         raise UserError(f"LoRA needs a base with this network's own parameters, such as {fresh[0]}. Train in full.")
     listed = section.get("modules_to_save") or []
@@ -97,7 +96,7 @@ def _new_lora(model: nn.Module, fresh: list[str], config: ConfigDict) -> Lora:
 
 def _from_adapter(model: nn.Module, start: Checkpoint, config: ConfigDict) -> Prepared:
     saved = read_adapter(config.run.lora_checkpoint_peft)
-    require_same_meaning(saved.checkpoint if saved.checkpoint.config else start, config)
+    require_same_network(saved.checkpoint if saved.checkpoint.config else start, config)
     trainable = [it for it in model.parameters() if it.requires_grad]
     lora, base = saved.attach(model, start)
     lora.require_effect(model, _trial_mixture(config))

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from ml_collections import ConfigDict
 from torch import nn
 
+from stemsmith.models.recompute import batch_norms
+from stemsmith.utils.config import trains_lora
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.names import select
 
@@ -17,6 +20,15 @@ def freeze(model: nn.Module, patterns: Sequence[str]) -> set[str]:
     if names and not any(it.requires_grad for it in parameters.values()):
         raise UserError(f"--freeze_layers {' '.join(patterns)} leaves nothing to train. Freeze less.")
     return names
+
+
+def held_in_eval_mode(model: nn.Module, config: ConfigDict) -> list[str]:
+    if not trains_lora(config):
+        # A network of the user's own may freeze parts of itself, and has its own idea of their mode.
+        return list(frozen_modules(model)) if config.run.freeze_layers else []
+    # An adapter does not carry the base's statistics, also where a bias trains or the norm has no parameters.
+    norms = {norm for norm in batch_norms(model) if norm.weight is None or not norm.weight.requires_grad}
+    return [*frozen_modules(model), *(name for name, module in model.named_modules() if module in norms)]
 
 
 def frozen_modules(model: nn.Module) -> Iterator[str]:

@@ -90,15 +90,18 @@ class _Job:
         if last:
             require_resumable(last, config)
         self.workers = default_workers(device) if run.num_workers is None else run.num_workers
-        self.corpus = gather_corpus(config, ranks.together(lambda: index_run(config)), device, ranks)
-        circumstances = Circumstances.of(config, global_batch(config, ranks.size), self.corpus)
-        _require_agreement(config, circumstances, ranks)
+        songs = ranks.together(lambda: index_run(config))
 
         location = None if last else run.start_check_point
         start = ranks.together(lambda: open_checkpoint(location) if location else None)
         seed_everything(run.seed)
         model = ranks.together(lambda: build_model(config, model_type=model_type))
         prepared = ranks.together(lambda: from_last(model, last, config) if last else from_start(model, start, config))
+
+        # Only now, as a teacher may take hours.
+        self.corpus = gather_corpus(config, songs, device, ranks)
+        circumstances = Circumstances.of(config, global_batch(config, ranks.size), self.corpus)
+        _require_agreement(config, circumstances, ranks)
         self.trainer = Trainer(model, config, device, ranks)
         self._add_parts(wandb, circumstances, prepared)
 

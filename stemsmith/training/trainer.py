@@ -10,12 +10,11 @@ from torch import nn
 
 from stemsmith.data.batches import Batch
 from stemsmith.training.ema import Ema
-from stemsmith.training.freezing import frozen_modules
+from stemsmith.training.freezing import held_in_eval_mode
 from stemsmith.training.losses import build_loss
 from stemsmith.training.optimization import Optimization
 from stemsmith.training.replica import Replica
 from stemsmith.training.schedules import Schedule
-from stemsmith.utils.config import trains_lora
 from stemsmith.utils.devices import autocast, training_precision
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.ranks import Ranks
@@ -43,9 +42,7 @@ class Trainer:
         self.loss = build_loss(config)
         self.schedule = Schedule(config)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
-        # A network of the user's own may freeze parts of itself, and has its own idea of their mode.
-        fine_tunes = config.run.freeze_layers or trains_lora(config)
-        self.frozen = list(frozen_modules(model)) if fine_tunes else []
+        self.frozen = held_in_eval_mode(model, config)
         # Copied before BatchNorm is made to talk to other ranks.
         self.ema = Ema(model, config.training.ema_momentum, self.frozen) if config.training.ema_momentum else None
         self.replica = Replica(model, config, device, ranks, self.frozen)

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.models.graft import HEAD, Graft, Heads, count_heads, graft
+from stemsmith.models.graft import HEAD, Graft, Heads, count_heads, graft, name_in_source
 from stemsmith.models.network import BandSplitNetwork
 from stemsmith.models.weights import Weights, difference, named_like
-from stemsmith.separation.loading import stems_of
+from stemsmith.separation.loading import changes_between, trained_config
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import output_stems
 from stemsmith.utils.errors import UserError, counted
@@ -35,13 +36,15 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     tensors, weights = model.state_dict(keep_vars=True), named_like(model, checkpoint)
     strict, has_heads = run.load_only_compatible_weights, isinstance(model, BandSplitNetwork)
     count = count_heads(weights) if has_heads else 0
-    theirs, origin = _source_stems(checkpoint, count, config) if count else ([], "")
+    trained = trained_config(checkpoint)
+    theirs, origin = _source_stems(checkpoint, trained, count, config) if count else ([], "")
     heads = _pair(stems, theirs, pair_the_rest=strict) if count else []
 
     excluded = select(tensors, run.checkpoint_exclude_prefixes or [], "--checkpoint_exclude_prefixes")
     done = graft(model, weights, heads, excluded)
     fresh = [name for name, fate in done.fates.items() if fate != "loaded"]
-    if strict and (set(fresh) - excluded or any(name not in excluded for name in done.ignored if name not in tensors)):
+    dropped = set(done.ignored) - {name_in_source(name, heads) for name in excluded}
+    if strict and (set(fresh) - excluded or dropped):
         raise UserError(
             f"{checkpoint.path} does not fit this config: {difference(weights, tensors)}. "
             "Leave out --load_only_compatible_weights to take what does fit."
@@ -56,9 +59,21 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
         )
 
     notes = []
-    if any(name not in excluded and not HEAD.match(name) for name in fresh) or "resized" in done.fates.values():
+    misfits = [name for name in (*fresh, *dropped) if name not in excluded and not HEAD.match(name)]
+    if misfits or "resized" in done.fates.values():
         notes.append(
-            f"Part of the network starts anew, so its score will drop at first: {difference(weights, tensors)}."
+            f"The network is not the checkpoint's, so its score will drop at first: {difference(weights, tensors)}."
+        )
+    if trained and (changes := changes_between(trained[0], config, stems=not count)):
+        notes.append(f"The start checkpoint was trained with another config ({changes}).")
+    if (
+        trained
+        and not checkpoint.config
+        and not run.source_stems
+        and any(it not in (None, at) for at, it in enumerate(heads))
+    ):
+        notes.append(
+            f"Heads move to follow the stems in {trained[1]}. If that file is not these weights', give --source_stems."
         )
     if count and not any(head is not None for head in heads):
         notes.append(
@@ -73,16 +88,17 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     return WarmStart(heads, fresh, in_place and not fresh and not done.ignored, f"{title}\n{table}", notes)
 
 
-def _source_stems(checkpoint: Checkpoint, count: int, config: ConfigDict) -> tuple[list[str], str]:
+def _source_stems(
+    checkpoint: Checkpoint, trained: tuple[ConfigDict, Path] | None, count: int, config: ConfigDict
+) -> tuple[list[str], str]:
     """With where the names come from."""
     heads = f"{checkpoint.path} has {counted(count, 'mask head')}"
     if given := config.run.source_stems:
         if len({name.casefold() for name in given}) != count or len(given) != count:
             raise UserError(f"{heads}, but --source_stems is {' '.join(given)}. Give each a name of its own, in order.")
         return given, "by --source_stems"
-    names, file = stems_of(checkpoint)
-    if len(names) == count:
-        return names, f"by {file.name}"
+    if trained and len(names := output_stems(trained[0])) == count:
+        return names, f"by {trained[1].name}"
     if len(output_stems(config)) == count:
         return output_stems(config), "assumed, as nothing names them; else give --source_stems"
     raise UserError(f"{heads}, and nothing says for which stems. Name them, in order, with --source_stems.")

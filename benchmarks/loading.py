@@ -1,0 +1,97 @@
+"""Examples a second on one core beside msst 0.1.0, and the index's cost by number of songs.
+
+Needs ../shared and `make peers`.
+"""
+
+import contextlib
+import io
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import soundfile
+import torch
+import yaml
+from ml_collections import ConfigDict
+
+import stemsmith
+from benchmarks.common import SONGS, alternate, use_peers
+from stemsmith.data.batches import collate
+from stemsmith.training.corpus import gather_corpus, index_run
+from stemsmith.utils.ranks import Ranks
+
+STEMS = ["drums", "bass", "other", "vocals"]
+CONFIG = {
+    "audio": {"chunk_size": 352800, "min_mean_abs": 0.001, "sample_rate": 44100},
+    "model": {"dim": 8, "depth": 1, "stereo": True},
+    "training": {"instruments": STEMS, "target_instrument": None, "batch_size": 2, "num_steps": 1000},
+    "augmentations": {
+        **{"enable": True, "loudness": True, "loudness_min": 0.5, "loudness_max": 1.5},
+        "all": {"channel_shuffle": 0.5, "random_polarity": 0.5},
+    },
+}
+SECOND_START = """
+import json, resource, sys, time, stemsmith
+from stemsmith.training.corpus import Ranks, gather_corpus, index_run
+config = stemsmith.load_config(json.loads(sys.argv[1]))
+started, before = time.perf_counter(), int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+gather_corpus(config, index_run(config), None, Ranks())
+peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) * 1024
+print(f"{time.perf_counter() - started:.2f} s, {(peak - before) / 2**20:.0f} MiB")
+"""
+
+
+def compare(folder, least):
+    from msst.utils.dataset import MSSDataset
+
+    settings = CONFIG | {"audio": CONFIG["audio"] | {"min_mean_abs": least}}
+    config = stemsmith.load_config(settings, {"run.data_path": folder, "run.valid_path": SONGS / "test"})
+    ours = gather_corpus(config, index_run(config), torch.device("cpu"), Ranks()).examples
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+        own_copy = ConfigDict(yaml.safe_load(yaml.safe_dump(settings)))
+        theirs = MSSDataset(own_copy, str(folder), f"{scratch}/metadata.pkl", verbose=False)
+    pairs = [range(first, first + 2) for first in range(0, 40, 2)]
+    seconds = alternate(
+        {
+            "ours": lambda: [collate(ours, pair).target.shape for pair in pairs],
+            "msst": lambda: [torch.utils.data.default_collate([theirs[at] for at in it])[0].shape for it in pairs],
+        }
+    )
+    ratios = [theirs / ours for ours, theirs in zip(seconds["ours"], seconds["msst"], strict=True)]
+    rates = ", ".join(f"{name} {40 / statistics.median(it):.0f}" for name, it in seconds.items())
+    return f"{rates} a second: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def start_twice(home, count):
+    originals = sorted((SONGS / "train").iterdir())
+    for number in range(count):
+        (song := home / f"song{number}").mkdir(parents=True)
+        for file in originals[number % len(originals)].glob("*.flac"):
+            (song / file.name).symlink_to(file)
+    settings = json.dumps(CONFIG | {"run": {"data_path": str(home), "valid_path": str(SONGS / "test")}})
+    starts = (subprocess.check_output([sys.executable, "-c", SECOND_START, settings], text=True) for _ in range(2))
+    return "; then ".join(it.strip() for it in starts)
+
+
+def main(home):
+    os.environ["STEMSMITH_CACHE"] = str(home / "cache")
+    for file in (SONGS / "train").glob("*/*.flac"):
+        (song := home / "wav" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        soundfile.write(song / f"{file.stem}.wav", *soundfile.read(file, dtype="int16"))
+    for count in 1000, 10_000:
+        print(f"starting with {count:,} songs: {start_twice(home / str(count), count)}", flush=True)
+    torch.set_num_threads(1)
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    for name, folder in ("WAV", home / "wav"), ("FLAC", SONGS / "train"):
+        for least in 0.001, 0:
+            print(f"{name}, min_mean_abs {least}: {compare(folder, least)}", flush=True)
+
+
+if __name__ == "__main__":
+    use_peers()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
