@@ -44,7 +44,7 @@ def fine_tune(folder, flags):
 
 def distil(home, teacher):
     (home / "mixtures").mkdir()
-    for song in (SONGS / "train").iterdir():
+    for song in filter(Path.is_dir, (SONGS / "train").iterdir()):
         mixture = np.sum([soundfile.read(stem)[0] for stem in song.glob("*.flac")], axis=0)
         soundfile.write(home / f"mixtures/{song.name}.wav", mixture, 44100, "FLOAT")
     flags = ["--teacher", teacher, "--unlabelled_path", home / "mixtures", "--set", "training.num_epochs=1"]

@@ -67,7 +67,7 @@ def compare(folder, least):
 
 
 def start_twice(home, count):
-    originals = sorted((SONGS / "train").iterdir())
+    originals = sorted(filter(Path.is_dir, (SONGS / "train").iterdir()))
     for number in range(count):
         (song := home / f"song{number}").mkdir(parents=True)
         for file in originals[number % len(originals)].glob("*.flac"):

@@ -1,12 +1,14 @@
 """From each band's bins to a token, and from a token back to that band's mask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from stemsmith.models.layers import ScaledL2Norm
+from stemsmith.models.together import run_together
 
 
 class BandSplit(nn.Module):
@@ -18,8 +20,13 @@ class BandSplit(nn.Module):
         self.to_features = nn.ModuleList(nn.Sequential(ScaledL2Norm(width), nn.Linear(width, dim)) for width in widths)
 
     def forward(self, x: Tensor) -> Tensor:
-        bands = zip(self.to_features, x.split(self.widths, dim=-1), strict=True)
-        return torch.stack([embed(band) for embed, band in bands], dim=-2)
+        runs = list(_runs(self.to_features, self.widths))
+        parts = x.flatten(0, -2).split([len(embeds) * width for embeds, width in runs], dim=-1)
+        tokens = [
+            run_together(embeds, part.unflatten(-1, (-1, width)).transpose(0, 1)).transpose(0, 1)
+            for (embeds, width), part in zip(runs, parts, strict=True)
+        ]
+        return torch.cat(tokens, dim=1).unflatten(0, x.shape[:-1])
 
 
 class MaskEstimator(nn.Module):
@@ -27,11 +34,14 @@ class MaskEstimator(nn.Module):
 
     def __init__(self, widths: Sequence[int], dim: int, hidden: Sequence[int]) -> None:
         super().__init__()
+        self.widths = list(widths)
         self.to_freqs = nn.ModuleList(nn.Sequential(_tanh_mlp(dim, hidden, 2 * width), nn.GLU()) for width in widths)
 
     def forward(self, x: Tensor) -> Tensor:
-        bands = zip(self.to_freqs, x.unbind(dim=-2), strict=True)
-        return torch.cat([estimate(band) for estimate, band in bands], dim=-1)
+        runs = [heads for heads, _ in _runs(self.to_freqs, self.widths)]
+        parts = x.flatten(0, -3).transpose(0, 1).split([len(heads) for heads in runs])
+        masks = [run_together(heads, part).transpose(0, 1).flatten(1) for heads, part in zip(runs, parts, strict=True)]
+        return torch.cat(masks, dim=-1).unflatten(0, x.shape[:-2])
 
     @torch.no_grad()
     def start_near(self, mask: float) -> None:
@@ -42,6 +52,12 @@ class MaskEstimator(nn.Module):
             last.bias.zero_()
             values, _gates = last.bias.chunk(2)
             values[::2] = 2 * mask  # the real parts; the GLU's gate at zero halves them
+
+
+def _runs(modules: nn.ModuleList, widths: Sequence[int]) -> Iterator[tuple[list[nn.Module], int]]:
+    """Neighbouring bands of one width, which can be computed together."""
+    for width, run in groupby(zip(modules, widths, strict=True), key=lambda band: band[1]):
+        yield [module for module, _ in run], width
 
 
 def _tanh_mlp(features: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:

@@ -1,8 +1,9 @@
 """Small layers that several blocks share."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+
+from stemsmith.models.recompute import into_matmul
 
 
 class ScaledL2Norm(nn.Module):
@@ -10,12 +11,15 @@ class ScaledL2Norm(nn.Module):
 
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.scale = dim**0.5
         self.gamma = nn.Parameter(torch.ones(dim))
 
     def forward(self, x: Tensor) -> Tensor:
-        # In fp16 the floor of 1e-12 would round to zero.
-        return F.normalize(x.float(), dim=-1) * (self.scale * self.gamma)
+        return rescale(x, self.gamma)
+
+
+def rescale(x: Tensor, gamma: Tensor) -> Tensor:
+    x = x.float()  # in fp16 the floor would round to zero
+    return x / torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=1e-12) * (x.shape[-1] ** 0.5 * gamma)
 
 
 class FeedForward(nn.Module):
@@ -31,7 +35,9 @@ class FeedForward(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.net(x)
+        norm, widen, gelu, inner_dropout, narrow, dropout = self.net
+        hidden = into_matmul(lambda it: widen(norm(it)), x, dim=x.shape[-1])
+        return dropout(into_matmul(lambda it: narrow(inner_dropout(gelu(it))), hidden, dim=x.shape[-1]))
 
 
 class Stack(nn.Module):

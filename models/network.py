@@ -3,6 +3,7 @@
 Axes: b batch, s stems, c channels, f bins, t frames, k bands, d features of a token.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +12,10 @@ from torch import Tensor, nn
 
 from stemsmith.models.band_layers import BandSplit, MaskEstimator
 from stemsmith.models.layers import ScaledL2Norm
-from stemsmith.models.recompute import run_recomputed
+from stemsmith.models.recompute import batch_norms, run_recomputed
 from stemsmith.models.stft import STFT
+
+TILE = 640_000  # values
 
 
 class BandSplitNetwork(nn.Module):
@@ -78,7 +81,12 @@ class BandSplitNetwork(nn.Module):
         return self.stft.inverse(spectrum[:, None] * self._merge_bands(masks.float()), mixture.shape[-1])
 
     def _along_third_axis(self, stack: nn.Module, x: Tensor) -> Tensor:
-        return self._run(stack, x.flatten(0, 1)).unflatten(0, x.shape[:2])
+        sequences = x.flatten(0, 1)
+        # A CPU is faster on tiles that stay in its cache through the whole stack. BatchNorm learns from all at once.
+        if x.is_cpu and x.numel() > TILE and not any(norm.training for norm in batch_norms(stack)):
+            tiles = sequences.chunk(min(len(sequences), math.ceil(x.numel() / TILE)))
+            return torch.cat([self._run(stack, tile) for tile in tiles]).unflatten(0, x.shape[:2])
+        return self._run(stack, sequences).unflatten(0, x.shape[:2])
 
     def _merge_bands(self, masks: Tensor) -> Tensor:
         """Real (b s t features of all bands) to complex (b s c f t)."""

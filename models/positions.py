@@ -1,4 +1,4 @@
-"""Position embeddings that act on queries and keys of shape `(batch, heads, length, dim_head)`."""
+"""Position embeddings that act on queries and keys together, as `(batch, length, 2, heads, dim_head)`."""
 
 import math
 
@@ -12,7 +12,7 @@ TABLES = ("rotary_embed.freqs", "pope_embed.inv_freqs")
 
 
 def _angles(length: int, frequencies: Tensor) -> Tensor:
-    return torch.arange(length, device=frequencies.device, dtype=torch.float32)[:, None] * frequencies
+    return torch.arange(length, device=frequencies.device, dtype=torch.float32)[:, None, None, None] * frequencies
 
 
 class Rotary(nn.Module):
@@ -25,15 +25,10 @@ class Rotary(nn.Module):
         # A frozen parameter, not a buffer: MSST's optimizer state counts it.
         self.freqs = nn.Parameter(_THETA ** -(torch.arange(0, dim_head, 2) / dim_head), requires_grad=False)
 
-    def forward(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-        angles = _angles(q.shape[-2], self.freqs)
-        turn = torch.complex(angles.cos(), angles.sin())
-
-        def rotate(x: Tensor) -> Tensor:
-            pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-            return torch.view_as_real(pairs * turn).flatten(-2).to(x.dtype)
-
-        return rotate(q), rotate(k)
+    def forward(self, qk: Tensor) -> Tensor:
+        angles = _angles(qk.shape[1], self.freqs)
+        pairs = torch.view_as_complex(qk.float().unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * torch.complex(angles.cos(), angles.sin())).flatten(-2).to(qk.dtype)
 
 
 class Polar(nn.Module):
@@ -47,10 +42,7 @@ class Polar(nn.Module):
         self.bias = nn.Parameter(torch.zeros(heads, dim_head))
         self.register_buffer("inv_freqs", _THETA ** -(torch.arange(dim_head) / dim_head))
 
-    def forward(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-        def to_cartesian(x: Tensor, phase: Tensor) -> Tensor:
-            magnitude = F.softplus(x.float())
-            return torch.cat((magnitude * phase.cos(), magnitude * phase.sin()), dim=-1).to(x.dtype)
-
-        angles = _angles(q.shape[-2], self.inv_freqs)
-        return to_cartesian(q, angles), to_cartesian(k, angles + self.bias.clamp(-2 * math.pi, 0)[:, None])
+    def forward(self, qk: Tensor) -> Tensor:
+        offsets = torch.stack((torch.zeros_like(self.bias), self.bias.clamp(-2 * math.pi, 0)))  # only keys have one
+        magnitude, phase = F.softplus(qk.float()), _angles(qk.shape[1], self.inv_freqs) + offsets
+        return torch.cat((magnitude * phase.cos(), magnitude * phase.sin()), dim=-1).to(qk.dtype)

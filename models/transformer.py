@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from stemsmith.models.layers import FeedForward, ScaledL2Norm
 from stemsmith.models.positions import Polar, Rotary
+from stemsmith.models.recompute import into_matmul
 
 
 class Attention(nn.Module):
@@ -22,13 +23,21 @@ class Attention(nn.Module):
         self.to_out = nn.Sequential(nn.Linear(heads * dim_head, dim, bias=False), nn.Dropout(dropout))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.norm(x)
-        q, k, v = self.to_qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # b h n d
-        q, k = getattr(self, self.positions_name)(q, k)
+        gates, qkv = into_matmul(self._project, x, dim=x.shape[-1])
+        qk, v = qkv.unflatten(-1, (3 * self.heads, -1)).split([2 * self.heads, self.heads], dim=2)
+        q, k = getattr(self, self.positions_name)(qk.unflatten(2, (2, self.heads))).unbind(2)  # b n h d
+        # A copy, as a view of v would keep the unturned q and k alive until the backward pass.
+        q, k, v = (it.transpose(1, 2) for it in (q, k, v.contiguous() if v.requires_grad else v))  # b h n d
         dropout = self.dropout if self.training else 0.0
         out = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=self.scale)
-        gated = out.transpose(1, 2) * self.to_gates(x).sigmoid()[..., None]  # b n h d
-        return self.to_out(gated.flatten(2))
+        return self.to_out[1](into_matmul(self._merge_heads, out, gates, dim=x.shape[-1]))
+
+    def _project(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.norm(x)
+        return self.to_gates(x), self.to_qkv(x)
+
+    def _merge_heads(self, out: Tensor, gates: Tensor) -> Tensor:
+        return self.to_out[0]((out.transpose(1, 2) * gates.sigmoid()[..., None]).flatten(2))
 
 
 class LinearAttention(nn.Module):

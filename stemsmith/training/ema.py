@@ -1,7 +1,7 @@
 """An exponential moving average of the weights."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -14,19 +14,27 @@ class Ema(AveragedModel):
     """Frozen parameters are the model's own: they are neither copied nor saved."""
 
     def __init__(self, model: nn.Module, momentum: float, frozen: Collection[str] = ()) -> None:
-        super().__init__(nn.Module(), multi_avg_fn=self._blend)
+        super().__init__(nn.Module())
         shared = {name: it for name, it in model.named_parameters(remove_duplicate=False) if not it.requires_grad}
         self.module = copy.deepcopy(model, memo={id(it): it for it in shared.values()})
         self.momentum, self._frozen, self._shared = momentum, frozen, {f"module.{name}" for name in shared}
         self.requires_grad_(False).eval()
+        pairs = zip(self.module.parameters(), model.parameters(), strict=True)
+        self._pairs: list[tuple[Tensor, Tensor]] = [(averaged, own) for averaged, own in pairs if averaged is not own]
+        self._has_buffers = bool(
+            model.state_dict().keys() - dict(model.named_parameters(remove_duplicate=False)).keys()
+        )
 
-    def _blend(self, averaged: Sequence[Tensor], current: Sequence[Tensor], _: Tensor | int) -> None:
+    @torch.no_grad()
+    def update_parameters(self, model: nn.Module) -> None:
+        """In one fused operation, where `AveragedModel` would first walk every parameter in Python."""
         # The warm-up averages over about the last tenth of the run so far, until `momentum` is shorter.
         updates = int(self.n_averaged)
-        decay = min(self.momentum, (1 + updates) / (10 + updates))
-        pairs = [(old, new) for old, new in zip(averaged, current, strict=True) if old.data_ptr() != new.data_ptr()]
-        if pairs:
-            torch._foreach_lerp_([old for old, _ in pairs], [new for _, new in pairs], 1 - decay)
+        decay = min(self.momentum, (1 + updates) / (10 + updates)) if updates else 0
+        torch._foreach_lerp_([it for it, _ in self._pairs], [it for _, it in self._pairs], 1 - decay)
+        for averaged, own in zip(self.module.buffers(), model.buffers(), strict=True) if self._has_buffers else ():
+            averaged.copy_(own)
+        self.n_averaged += 1
 
     def state_dict(self) -> dict[str, Tensor]:  # type: ignore[override]
         return self._without_shared(super().state_dict())

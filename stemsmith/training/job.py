@@ -160,7 +160,7 @@ class _Job:
             stride=ranks.size * size,
             num_workers=self.workers,
             prefetch_factor=config.run.prefetch_factor if self.workers else None,
-            pin_memory=config.run.pin_memory and self.trainer.device.type == "cuda",
+            pin_memory=self.trainer.device.type == "cuda",
         )
         judge = Judge(config, self.trainer, self.corpus.validation.songs, self.corpus.examples, stop)
         loop = Loop(config, ranks, self.trainer, judge, self.folder, self.monitor, self.cadence, progress, self.parts)

@@ -3,6 +3,8 @@
 torch's own Muon takes only matrices, and a separate AdamW could not share its scaler step or its shards.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,14 +12,18 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.adamw import adamw
 
+from stemsmith.utils.names import is_within
+
 DEFAULTS: dict[str, dict[str, Any]] = {
     "muon_group": {"momentum": 0.95, "nesterov": True, "ns_steps": 5, "use_adjusted_lr": False, "weight_decay": 0.0},
     "adam_group": {"betas": (0.9, 0.95), "eps": 1e-10, "weight_decay": 0.0},
 }
+_MOST_VALUES = 2**23  # in one batch of matrices
 
 
-def group_of(parameter: Tensor) -> str:
-    return "muon_group" if parameter.ndim >= 2 else "adam_group"
+def group_of(name: str, parameter: Tensor, modules: Sequence[str] | None) -> str:
+    chosen = modules is None or any(is_within(name, module) for module in modules)
+    return "muon_group" if chosen and parameter.ndim >= 2 else "adam_group"
 
 
 class Muon(Optimizer):
@@ -29,40 +35,56 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for parameter in group["params"]:
-                if parameter.grad is not None:
-                    update = _muon_update if group_of(parameter) == "muon_group" else _adamw_update
-                    update(parameter, parameter.grad, self.state[parameter], group)
+            parameters = [it for it in group["params"] if it.grad is not None]
+            if "betas" in group:
+                _adamw_update(parameters, self.state, group)
+                continue
+            alike: defaultdict[torch.Size, list[Tensor]] = defaultdict(list)
+            for parameter in parameters:
+                alike[parameter.shape].append(parameter)
+            for shape, matrices in alike.items():
+                at_once = max(1, _MOST_VALUES // shape.numel())
+                for first in range(0, len(matrices), at_once):
+                    _muon_update(matrices[first : first + at_once], self.state, group)
 
 
-def _muon_update(parameter: Tensor, grad: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> None:
-    if not state:
-        state["momentum_buffer"] = torch.zeros_like(parameter)
-    momentum = state["momentum_buffer"].lerp_(grad, 1 - group["momentum"])
-    direction = (grad.lerp(momentum, group["momentum"]) if group["nesterov"] else momentum).flatten(1)
-    rows, columns = direction.shape
+def _muon_update(parameters: list[Any], state: Any, group: dict[str, Any]) -> None:
+    """For parameters of one shape."""
+    for parameter in (it for it in parameters if not state[it]):
+        state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    grads, momenta = [it.grad for it in parameters], [state[it]["momentum_buffer"] for it in parameters]
+    torch._foreach_lerp_(momenta, grads, 1 - group["momentum"])
+    directions = torch.stack(momenta)
+    if group["nesterov"]:
+        directions = torch.stack(grads).lerp_(directions, group["momentum"])
+    _, rows, columns = (matrices := directions.flatten(2)).shape
     # By default an update is as large as AdamW's, so that the two can share a learning rate.
     size = max(1, rows / columns) ** 0.5 if group["use_adjusted_lr"] else 0.2 * max(rows, columns) ** 0.5
-    parameter.mul_(1 - group["lr"] * group["weight_decay"])
-    parameter.sub_(_orthogonalise(direction, group["ns_steps"]).reshape(parameter.shape), alpha=group["lr"] * size)
+    updates = _orthogonalise(matrices, group["ns_steps"]).to(directions.dtype).reshape(directions.shape)
+    torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+    torch._foreach_sub_(parameters, updates.unbind(), alpha=group["lr"] * size)
 
 
-def _orthogonalise(matrix: Tensor, steps: int) -> Tensor:
+def _orthogonalise(matrices: Tensor, steps: int) -> Tensor:
     """A quintic Newton-Schulz iteration, which pushes every singular value towards 1."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalise(matrix.T, steps).T
-    x = matrix / matrix.norm().clamp(min=1e-7)
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalise(matrices.mT, steps).mT
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     x = x.bfloat16() if x.is_cuda else x
     for _ in range(steps):
-        gram = x @ x.T
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.7750 * gram) @ x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
     return x
 
 
-def _adamw_update(parameter: Tensor, grad: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> None:
-    if not state:
-        state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(grad), exp_avg_sq=torch.zeros_like(grad))
+def _adamw_update(parameters: list[Any], state: Any, group: dict[str, Any]) -> None:
+    fused = all(it.is_cpu or it.is_cuda for it in parameters)
+    for it in parameters:
+        if not (own := state[it]):
+            own.update(step=torch.zeros(()), exp_avg=torch.zeros_like(it), exp_avg_sq=torch.zeros_like(it))
+        own["step"] = own["step"].to(it.device) if fused else own["step"]  # a loaded one is on the CPU
+    means, squares, steps = ([state[it][key] for it in parameters] for key in ("exp_avg", "exp_avg_sq", "step"))
     beta1, beta2 = group["betas"]
-    options = {key: group[key] for key in ("lr", "eps", "weight_decay")}
-    tensors: tuple[Any, ...] = [parameter], [grad], [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
+    options: dict[str, Any] = {key: group[key] for key in ("lr", "eps", "weight_decay")} | {"fused": fused}
+    tensors: tuple[Any, ...] = parameters, [it.grad for it in parameters], means, squares, [], steps
     adamw(*tensors, beta1=beta1, beta2=beta2, amsgrad=False, maximize=False, **options)

@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from stemsmith.training import muon
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.fields import Field, parse_field, several, text
 from stemsmith.utils.names import is_within
 
 
@@ -24,11 +25,12 @@ class Kind:
     """The optional install that brings it."""
     running: tuple[str, ...] = ()
     """Keys of its parameter groups that are state, not settings."""
+    fuses: bool = False
 
 
 OPTIMIZERS = {
-    "adam": Kind("torch.optim.Adam"),
-    "adamw": Kind("torch.optim.AdamW"),
+    "adam": Kind("torch.optim.Adam", fuses=True),
+    "adamw": Kind("torch.optim.AdamW", fuses=True),
     "radam": Kind("torch.optim.RAdam"),
     "rmsprop": Kind("torch.optim.RMSprop"),
     "sgd": Kind("torch.optim.SGD"),
@@ -47,10 +49,15 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
             "prodigy finds one step size for all. Unset training.shard_optimizer and training.lr_by_module."
         )
     if name == "muon":
-        groups, options = _groups(model, settings, _muon_sections(options)), {}
+        modules = parse_field("optimizer.muon_modules", Field(several(text)), options.pop("muon_modules", None))
+        if unknown := set(modules or ()) - dict(model.named_modules()).keys():
+            raise UserError(f"optimizer.muon_modules names {min(unknown)}, which is no module. Try layers.")
+        groups, options = _groups(model, settings, _muon_sections(options), modules), {}
     else:
         _check_keys("optimizer", options, inspect.signature(optimizer_class).parameters.keys() - {"params", "lr"})
         groups = _groups(model, settings, {})
+    if OPTIMIZERS[name].fuses and not {"fused", "foreach", "differentiable"} & options.keys() and _can_fuse(model):
+        options["fused"] = True
     try:
         _rehearse(optimizer_class, groups, settings.lr, options)
         if shard:
@@ -60,6 +67,10 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
         return optimizer_class(groups, lr=settings.lr, **options)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise UserError(f"{name} cannot start with the optimizer section {options}: {error}.") from error
+
+
+def _can_fuse(model: nn.Module) -> bool:
+    return all(it.is_floating_point() and (it.is_cpu or it.is_cuda) for it in model.parameters() if it.requires_grad)
 
 
 def _rehearse(optimizer_class: Any, groups: list[dict[str, Any]], lr: float, options: Mapping[str, Any]) -> None:
@@ -103,7 +114,10 @@ def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _groups(
-    model: nn.Module, settings: ConfigDict, muon_sections: Mapping[str, dict[str, Any]]
+    model: nn.Module,
+    settings: ConfigDict,
+    muon_sections: Mapping[str, dict[str, Any]],
+    muon_modules: list[str] | None = None,
 ) -> list[dict[str, Any]]:
     """One group for each combination of settings. A parameter follows the longest module name that holds it."""
     by_module = plain(settings.lr_by_module) or {}
@@ -113,7 +127,8 @@ def _groups(
         if parameter.requires_grad:
             holders = [module for module in by_module if is_within(name, module)]
             unmatched -= set(holders)
-            module, section = max(holders, key=len, default=""), muon.group_of(parameter) if muon_sections else ""
+            module = max(holders, key=len, default="")
+            section = muon.group_of(name, parameter, muon_modules) if muon_sections else ""
             options = muon_sections.get(section, {}) | ({"lr": by_module[module]} if module else {})
             groups.setdefault((module, section), {"params": [], **options})["params"].append(parameter)
     for module in unmatched:

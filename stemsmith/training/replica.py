@@ -41,7 +41,7 @@ class Replica:
                 **_NO_BUFFER_BROADCAST,
             )
         self.forward: nn.Module = self._ddp or model
-        self._trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.norms = batch_norms(model, outside=frozen)
 
     def accumulating(self, is_last: bool) -> AbstractContextManager[object]:
@@ -49,11 +49,11 @@ class Replica:
 
     def exchange_gradients(self) -> None:
         if self._ddp is None and self._ranks.size > 1:
-            used = self._ranks.max([parameter.grad is not None for parameter in self._trainable])
-            for parameter, anywhere in zip(self._trainable, used, strict=True):
+            used = self._ranks.max([parameter.grad is not None for parameter in self.trainable])
+            for parameter, anywhere in zip(self.trainable, used, strict=True):
                 if anywhere and parameter.grad is None:
                     parameter.grad = torch.zeros_like(parameter)
-            self._ranks.average_in_place([it.grad for it in self._trainable if it.grad is not None])
+            self._ranks.average_in_place([it.grad for it in self.trainable if it.grad is not None])
 
     def average_statistics(self) -> None:
         """After every step, so that any rank's model can be validated or saved at any time."""

@@ -47,12 +47,11 @@ class Trainer:
         self.ema = Ema(model, config.training.ema_momentum, self.frozen) if config.training.ema_momentum else None
         self.replica = Replica(model, config, device, ranks, self.frozen)
         self.optimization = Optimization(model, config, ranks)
+        self._mode_is_set = False
 
     def step(self, batches: Sequence[Batch]) -> Step:
         """Accumulate over equal batches, then update on all ranks or on none."""
-        self.model.train()
-        for name in self.frozen:
-            self.model.get_submodule(name).eval()
+        self._enter_training_mode()
         # The forward pass itself moves BatchNorm's statistics, and one NaN would stay in them for good.
         statistics = [(it, it.clone()) for norm in self.replica.norms for it in norm.buffers()]
         own_terms, error = self._try_to_accumulate(batches)
@@ -69,8 +68,17 @@ class Trainer:
         else:
             for buffer, before in statistics:
                 buffer.copy_(before)
-        self.model.zero_grad()
+        for parameter in self.replica.trainable:
+            parameter.grad = None
         return step._replace(terms=dict(zip(self.loss.names, terms, strict=True)))
+
+    def _enter_training_mode(self) -> None:
+        if self._mode_is_set and self.model.training:  # walking a thousand modules shows in a small network's step
+            return
+        self.model.train()
+        for name in self.frozen:
+            self.model.get_submodule(name).eval()
+        self._mode_is_set = True
 
     def _try_to_accumulate(self, batches: Sequence[Batch]) -> tuple[list[float], str | None]:
         try:
@@ -95,15 +103,16 @@ class Trainer:
 
     def _update(self, loss: float, own_loss: float) -> Step:
         optimizer, clip = self.optimization.optimizer, self.config.training.grad_clip
+        fused = self.device.type != "mps"
         self.replica.exchange_gradients()
         self.scaler.unscale_(optimizer)
-        norm = nn.utils.get_total_norm([it.grad for it in self.model.parameters() if it.grad is not None])
+        norm = nn.utils.get_total_norm([it.grad for it in self.replica.trainable if it.grad is not None], foreach=fused)
         step = Step(loss, norm.item(), updated=False)
         if not math.isfinite(loss):
             step = step._replace(fault="the loss is NaN or infinite", suspect=not math.isfinite(own_loss))
         elif math.isfinite(step.grad_norm):
             if clip:
-                nn.utils.clip_grads_with_norm_(self.model.parameters(), clip, norm)
+                nn.utils.clip_grads_with_norm_(self.replica.trainable, clip, norm, foreach=fused)
             self.scaler.step(optimizer)
             step = step._replace(updated=True)
         elif self.scaler.get_scale() <= 1:  # above that, the scaler is still finding its level

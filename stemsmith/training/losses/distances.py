@@ -6,6 +6,7 @@ from torch import Tensor
 
 from stemsmith.evaluation.spectra import stft
 from stemsmith.training.losses.comparison import Comparison
+from stemsmith.training.losses.modulus import mean_modulus
 from stemsmith.utils.loss_schema import SPEC_FFT, default_loss_options
 
 
@@ -18,7 +19,9 @@ def default(config: ConfigDict, it: Comparison) -> Tensor:
         n_fft = max(size, options["stft_n_fft"])
         hop = max(options["multi_stft_hop_size"], size // 4 if coarse_hops else 1)
         window = torch.hann_window(size, device=error.device)
-        return it.mean(stft(error, n_fft, hop, window, normalized=options["multi_stft_normalized"]).abs())
+        return it.mean(mean_modulus(error, n_fft, hop, window)) / (
+            n_fft**0.5 if options["multi_stft_normalized"] else 1
+        )
 
     weight, sizes = options["multi_stft_resolution_loss_weight"], options["multi_stft_resolutions_window_sizes"]
     return it.mean(error.abs()) + weight * sum(map(spectral, sizes))
