@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install peers
+.PHONY: demo test lint install peers bench
 
 demo: $(INSTALLED)
 	$(BIN)/python -m stemsmith demo
@@ -21,6 +21,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+bench: peers
+	$(BIN)/python -m benchmarks.speed
 
 # Other tools, for benchmarks only. Kept out of .venv, but run on its torch, so that comparisons are fair.
 peers: .peers/installed

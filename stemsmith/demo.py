@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from stemsmith.data.synthetic import SAMPLE_RATE, compose, write_song
+from stemsmith.evaluation.keeping import Keeping
 from stemsmith.evaluation.report import format_table, write_report
-from stemsmith.evaluation.validation import validate
+from stemsmith.evaluation.validation import evaluate, find_songs, separating
 from stemsmith.separation.batch import Options, separate_files
 from stemsmith.separation.loading import load
 from stemsmith.training.run import train
@@ -40,8 +41,10 @@ def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> N
 
     log.info("\n3/4 Scoring songs that played no part in training")
     separator = load(run.folder, device=device)
-    scores = validate(separator, songs / "test")
-    write_report(scores, make_output_folder(folder / "report"))
+    report, roots = make_output_folder(folder / "report"), [songs / "test"]
+    unseen = find_songs(roots, separator.config, "wav")
+    scores = evaluate(separator.config, [separating(separator)], unseen, roots, ["sdr"], Keeping(None, 0, report))
+    write_report(scores, report, run.folder)
     log.info(format_table({"model": scores}))
 
     log.info("\n4/4 Separating one of them")
@@ -51,6 +54,7 @@ def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> N
     write_audio(mixture, np.sum(list(stems.values()), axis=0), SAMPLE_RATE)
     separate_files(separator, {mixture: {name: listen / f"{name}.wav" for name in separator.stems}}, Options())
     log.info(f"Listen in {listen.resolve()}: mixture.wav, then {', '.join(f'{it}.wav' for it in separator.stems)}")
+    log.info(f"Or open the report: {(report / 'index.html').resolve()}")
 
 
 def _new_folder(output: str | None) -> Path:

@@ -189,7 +189,8 @@ def test_an_interrupted_batch_goes_on_where_it_stopped(infer, tmp_path, monkeypa
         ["--set", "inference.num_overlap=4"],
     ],
 )
-def test_other_options_make_the_stems_again(infer, flags):
+def test_other_options_make_the_stems_again(infer, flags, monkeypatch):
+    monkeypatch.setattr("stemsmith.separation.loading.has_fast", lambda precision, device: True)
     kept = ["Kept" in infer(*more).out for more in ([], flags, flags, [])]
     assert kept == [False, False, True, False]
 

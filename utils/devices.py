@@ -8,6 +8,7 @@ import torch
 from ml_collections import ConfigDict
 
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.hardware import has_fast
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -86,8 +87,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def _lacks_bf16(device: torch.device) -> bool:
-    # torch.cuda.is_bf16_supported also counts emulation, which is slower than fp32.
-    return device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0)
+    return device.type == "cuda" and not has_fast("bf16", device)
 
 
 def training_precision(config: ConfigDict, device: torch.device) -> str:

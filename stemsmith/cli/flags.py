@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from stemsmith.utils.ensemble_types import ENSEMBLE_TYPES
 from stemsmith.utils.errors import UserError, did_you_mean
-from stemsmith.utils.log import log
 from stemsmith.utils.model_types import MODEL_TYPES
 from stemsmith.utils.yaml_text import parse_yaml
 
@@ -112,10 +111,13 @@ def add_setup_flags(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(MODEL_TYPES)}, or package.module:Class (default: from the config or the weights)",
     )
     group.add_argument("--device", help="auto (default), cpu, cuda or mps")
-    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU; training takes several")
+    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU; train and valid take several")
     group.add_argument("--force_cpu", dest="device", action="store_const", const="cpu", help="the same as --device cpu")
     group.add_argument(
         "--precision", choices=["fp32", "bf16", "fp16"], help="default: the config's on a GPU, else fp32"
+    )
+    group.add_argument(
+        "--compile", action="store_true", default=None, help="torch.compile: slower to start, then faster"
     )
 
 
@@ -143,11 +145,9 @@ def load_separator(args: argparse.Namespace, device: "str | torch.device | None"
     options = {"model_type": args.model_type, "overrides": overrides(args), "adapter": args.lora_checkpoint_peft}
 
     def member(checkpoint: str) -> Separator:
-        loaded = load(checkpoint, args.config_path, target, **options)
-        if args.precision in (None, loaded.precision):
-            return loaded
-        log.info(f"Running it in {args.precision}, as --precision asks.")
-        return Separator(loaded.model, loaded.config, target, precision=args.precision)
+        return load(
+            checkpoint, args.config_path, target, precision=args.precision, compile=bool(args.compile), **options
+        )
 
     if isinstance(checkpoints := args.start_check_point, str):
         return member(checkpoints)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from ml_collections import ConfigDict
 
+from stemsmith.models.compiling import compile_blocks
 from stemsmith.models.factory import build_model
 from stemsmith.models.weights import load_weights, type_of_weights
 from stemsmith.separation.adapters import SavedAdapter, read_adapter
@@ -15,9 +16,10 @@ from stemsmith.separation.published import SHIPPED_CONFIGS, locate, published_co
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.checkpoint import Checkpoint, read_checkpoint
 from stemsmith.utils.config import ConfigSource, output_stems, plain, read_config, resolve_config, shareable
-from stemsmith.utils.devices import describe_device, pick_device
+from stemsmith.utils.devices import DTYPES, describe_device, pick_device
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
+from stemsmith.utils.hardware import has_fast
 from stemsmith.utils.log import log
 from stemsmith.utils.model_types import CUSTOM
 from stemsmith.utils.names import matches_any
@@ -41,10 +43,13 @@ def load(
     model_type: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     adapter: PathLike | None = None,
+    precision: str | None = None,
+    compile: bool = False,
 ) -> Separator:
     """Open a checkpoint file, a run folder's best, or a published model, which is downloaded.
 
     `config` is needed only for other tools' files. `adapter` is a LoRA adapter that was trained on `checkpoint`.
+    `precision` and `compile` are for speed, and give way with a warning where the machine cannot.
     """
     target = pick_device(device)
     stored, saved, described = open_model(checkpoint, adapter)
@@ -60,7 +65,12 @@ def load(
         own = trained_config(stored) if overrides and config is None else None
         if own and (changes := changes_between(own[0], resolved)):
             log.warning(f"{own[1]} describes these weights otherwise ({changes}), so the stems may be wrong.")
-    separator = Separator(model, resolved, target)
+    if precision in DTYPES and not has_fast(precision, target):
+        log.warning(f"{describe_device(target)} would only emulate {precision}, which is slower. Using fp32.")
+        precision = "fp32"
+    separator = Separator(model, resolved, target, precision=precision)
+    if compile:
+        compile_blocks(model, target)
     what = f"{stored.path} ({resolved.training.model_type})" + (f" with {saved.checkpoint.path}" if saved else "")
     log.info(f"Loaded {what} on {describe_device(target)}, in {separator.precision}.")
     return separator

@@ -28,6 +28,7 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
         "augmentations": ours["augmentations"],
     }
     if training["optimizer"] == "muon":
+        ours["optimizer"].pop("muon_modules", None)
         ours["optimizer"] = {"muon_group": {}, "adam_group": {}} | ours["optimizer"]
     return exported | {name: ours[name] for name in ("optimizer", "loss_multistft") if ours[name]}
 

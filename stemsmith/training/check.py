@@ -18,6 +18,7 @@ from stemsmith.models.factory import build_model
 from stemsmith.separation.loading import open_checkpoint
 from stemsmith.separation.separator import Separator
 from stemsmith.training.corpus import Corpus, gather_corpus, index_run, notes_on
+from stemsmith.training.criterion import Criterion
 from stemsmith.training.fine_tuning import from_last, from_start
 from stemsmith.training.job import default_workers, explaining_memory
 from stemsmith.training.msst_state import continue_msst
@@ -29,7 +30,7 @@ from stemsmith.training.trainer import Trainer
 from stemsmith.utils.audio import write_audio
 from stemsmith.utils.config import output_stems, separation_chunk
 from stemsmith.utils.dataset_types import DATASET_TYPES
-from stemsmith.utils.devices import peak_memory_gib, pick_device
+from stemsmith.utils.devices import limit_memory, peak_memory_gib, pick_device
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
@@ -45,6 +46,8 @@ def check(config: ConfigDict, model_type: str | None, resume: bool, examples_fol
     """Raises what the run would. With several GPUs, the first stands for all."""
     run = config.run
     device = pick_device(run.device, [max(run.device_ids)] if run.device_ids else None)
+    limit_memory(device, run.set_per_process_memory_fraction)
+    Criterion.of(config)
     last = RunFolder(config).earlier_run(resume) if run.results_path else None
     if last:
         require_resumable(last, config)
@@ -113,7 +116,9 @@ def _trial(trainer: Trainer, corpus: Corpus, workers: int) -> str:
     firsts = range(0, settings.batch_size * settings.gradient_accumulation_steps, settings.batch_size)
     group, loading = _timed(lambda: [collate(corpus.examples, range(at, at + settings.batch_size)) for at in firsts])
     step, stepping = _timed(lambda: trainer.step(group))
-    if stepping < _PATIENCE_SECONDS:  # the first also allocates, and lacks the optimizer's state in its peak
+    if (
+        stepping < _PATIENCE_SECONDS or config.run.compile
+    ):  # the first also allocates, and lacks the optimizer's state in its peak
         step, stepping = _timed(lambda: trainer.step(group))
     if step.fault:
         raise UserError(f"The first steps fail: {step.fault}. Lower training.lr, or use another training.precision.")

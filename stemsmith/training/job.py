@@ -29,7 +29,7 @@ from stemsmith.training.trainer import Trainer
 from stemsmith.training.wandb_log import WandbLog, WandbOptions
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain
-from stemsmith.utils.devices import is_out_of_memory, pick_device, usable_cores
+from stemsmith.utils.devices import is_out_of_memory, limit_memory, pick_device, usable_cores
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks, join_ranks, local_rank
@@ -41,6 +41,7 @@ def run_job(
     config: ConfigDict, model_type: str | None, wandb: WandbOptions | None, resume: bool, rendezvous: str = "env://"
 ) -> Run:
     device = _own_device(config.run)
+    limit_memory(device, config.run.set_per_process_memory_fraction)
     with explaining_memory(), join_ranks(device, rendezvous) as ranks, ExitStack() as held:
         if not ranks.is_main:
             log.setLevel(logging.WARNING)

@@ -17,7 +17,6 @@ from stemsmith.training.monitor import Monitor
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
 from stemsmith.training.trainer import Step, Trainer
-from stemsmith.utils.devices import limit_memory
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks
@@ -42,7 +41,6 @@ class Loop:
     def run(self, batches: Iterator[Batch]) -> str | None:
         """Returns the signal or config key that stopped the run, or None after its last epoch."""
         progress, settings = self.progress, self.config.training
-        limit_memory(self.trainer.device, self.config.run.set_per_process_memory_fraction)
         due = Due(cap=self.cadence.step_cap(progress))
         if progress.validation_due:  # --pre_valid, or one that a stop cut short
             due = self._take_stock(due)

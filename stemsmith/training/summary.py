@@ -14,6 +14,7 @@ from stemsmith.utils.config import output_stems
 from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.errors import counted, some_of
+from stemsmith.utils.hardware import has_fast
 from stemsmith.utils.loss_schema import describe_loss
 
 
@@ -31,6 +32,7 @@ def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, 
     scale = trainer.schedule.plateau.scale
     plateau = "slowing on a plateau" + (f" (now at {scale:.3g} of the rate below)" if scale != 1 else "")
     chunk_seconds = audio.chunk_size / audio.sample_rate
+    emulated = "" if has_fast(trainer.precision, trainer.device) else ", emulated here: fp32 would be faster"
     rows = {
         "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
         "weights": weights,
@@ -38,7 +40,7 @@ def summarise_run(trainer: Trainer, weights: str, corpus: Corpus, workers: int, 
         "frozen": _frozen(trainer.model) if trainer.frozen else "",
         "LoRA": _adapters(adapters.lora) if adapters else "",
         "device": describe_device(trainer.device) + (f", the first of {ranks} ranks" if ranks > 1 else ""),
-        "precision": trainer.precision + (" with GradScaler" if trainer.scaler.is_enabled() else ""),
+        "precision": trainer.precision + (" with GradScaler" if trainer.scaler.is_enabled() else "") + emulated,
         "training": f"{_amount(training, kind.unit)}, {mixing}, {counted(workers, 'loader worker')}"
         if training.songs
         else "",

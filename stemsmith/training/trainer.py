@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.data.batches import Batch
+from stemsmith.models.compiling import compile_blocks
 from stemsmith.training.ema import Ema
 from stemsmith.training.freezing import held_in_eval_mode
 from stemsmith.training.losses import build_loss
@@ -45,6 +46,8 @@ class Trainer:
         self.frozen = held_in_eval_mode(model, config)
         # Copied before BatchNorm is made to talk to other ranks.
         self.ema = Ema(model, config.training.ema_momentum, self.frozen) if config.training.ema_momentum else None
+        if config.run.compile:
+            compile_blocks(model, device)
         self.replica = Replica(model, config, device, ranks, self.frozen)
         self.optimization = Optimization(model, config, ranks)
         self._mode_is_set = False

@@ -1,0 +1,110 @@
+"""Each tool's way to take a training step or separate a chunk, in a process of its own for its peak memory."""
+
+import multiprocessing
+import resource
+import time
+from contextlib import contextmanager
+
+import torch
+
+import stemsmith
+from benchmarks.common import use_peers
+from stemsmith.data.batches import Batch
+from stemsmith.models.compiling import compile_blocks
+from stemsmith.training.trainer import Trainer
+from stemsmith.utils.devices import autocast
+from stemsmith.utils.hardware import keep_freed_memory
+from stemsmith.utils.ranks import Ranks
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def stems_for(config):
+    shape = config.training.batch_size, len(config.training.instruments), 2, config.audio.chunk_size
+    stems = 0.1 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    return stems.sum(dim=1).to(DEVICE), stems[:, : config.model.num_stems].to(DEVICE)
+
+
+def build(tool, folder, config):
+    if tool.startswith("ours"):
+        keep_freed_memory()  # as the commands do
+        model = stemsmith.build_model(config)
+    else:
+        use_peers()
+        if tool == "msst":
+            from msst.utils.settings import get_model_from_config
+        else:
+            from pymss_core import get_model_from_config
+        model, _ = get_model_from_config(config.training.model_type, str(folder / "config.yaml"))
+    model.load_state_dict(torch.load(folder / "model.ckpt", mmap=True))
+    if "compiled" in tool:
+        compile_blocks(model, DEVICE)
+    return model.to(DEVICE)
+
+
+def separating(tool, model, config):
+    mixture, _ = stems_for(config)
+
+    @torch.inference_mode()
+    def work():
+        with autocast(DEVICE, config.training.precision):
+            return model.eval()(mixture).flatten().float()
+
+    return work
+
+
+def stepping(tool, model, config):
+    mixture, target = stems_for(config)
+    if tool.startswith("ours"):
+        trainer = Trainer(model, config, DEVICE, Ranks())
+        return lambda: torch.tensor(trainer.step([Batch(mixture, target)]).loss)
+    optimizer = torch.optim.Adam(model.parameters(), config.training.lr)
+
+    def work():
+        loss = model.train()(mixture, target) if config.model.num_stems > 1 else _one_stem_loss(model, mixture, target)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.detach()
+
+    return work
+
+
+def _one_stem_loss(model, mixture, target):
+    """msst 0.1.0 crashes in its own loss with one stem. This is that loss, with its two transforms a resolution."""
+    pair = [it.flatten(0, -2) for it in (model.train()(mixture), target)]
+    loss = (pair[0] - pair[1]).abs().mean()
+    for size in model.multi_stft_resolutions_window_sizes:
+        window = torch.hann_window(size, device=DEVICE)
+        ours, theirs = (torch.stft(it, max(size, 2048), 147, size, window, return_complex=True) for it in pair)
+        loss = loss + (ours - theirs).abs().mean()
+    return loss
+
+
+def _serve(task, tool, folder, pipe):
+    precision = next((it for it in ("bf16", "fp16") if it in tool), "fp32")
+    config = stemsmith.load_config(folder / "config.yaml", {"training.precision": precision})
+    work = task(tool, build(tool, folder, config), config)
+    pipe.send("ready")
+    while pipe.recv():
+        started = time.perf_counter()
+        result = work().cpu().numpy()
+        seconds = time.perf_counter() - started
+        in_ram = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        pipe.send((seconds, result, torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else in_ram))
+
+
+@contextmanager
+def contender(task, tool, folder):
+    """A function that has the work done once, and returns its seconds, its result and the peak memory so far."""
+    # Not spawned from here: a process would inherit this one's peak memory as its own.
+    context = multiprocessing.get_context("forkserver")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(task, tool, folder, theirs))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()
+        yield lambda: ours.send(True) or ours.recv()
+    finally:
+        process.kill()

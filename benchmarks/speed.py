@@ -1,0 +1,104 @@
+"""`make bench`: our speed beside the peers', on the same weights and input. Name cases to run only those."""
+
+import multiprocessing.forkserver
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import stemsmith
+from benchmarks.common import ROOT, SHARED, alternate
+from benchmarks.contenders import DEVICE, contender, separating, stepping
+from stemsmith.separation.export import export
+from stemsmith.utils.devices import describe_device
+from stemsmith.utils.hardware import has_fast
+from tests.helpers import agreement
+
+SMALL = SHARED / "reference/trained/config.yaml"
+KIM = SHARED / "reference/community/config_vocals_mel_band_roformer_kj.yaml"
+ROUNDS = 3
+HALVES = [f"ours in {it}" for it in ("bf16", "fp16") if has_fast(it, DEVICE)]
+
+
+def matmul_rate():
+    """The best of several sizes, in operations a second."""
+    rates = []
+    for rows, inner, columns in (1600, 384, 1536), (2048, 2048, 2048), (4096, 4096, 4096):
+        left, right = torch.randn(rows, inner, device=DEVICE), torch.randn(inner, columns, device=DEVICE)
+        out = left @ right
+        [seconds] = alternate({"": lambda a=left, b=right, c=out: torch.mm(a, b, out=c)[0, 0].item()}).values()
+        rates.append(2 * rows * inner * columns / min(seconds))
+    return max(rates)
+
+
+def operations(config, backward):
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        stemsmith.build_model(config)(torch.zeros(config.training.batch_size, 2, config.audio.chunk_size))
+    return counter.get_total_flops() * (3 if backward else 1)
+
+
+def race(task, source, tools, rounds=ROUNDS, **settings):
+    """Each tool's runs, taking turns. The first of each is the warm-up."""
+    config = stemsmith.load_config(source, {"training.ema_momentum": 0, "training.batch_size": 1} | settings)
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+        export([stemsmith.Separator(stemsmith.build_model(config), config, "cpu")], Path(folder))
+        work = {tool: running.enter_context(contender(task, tool, Path(folder))) for tool in tools}
+        runs = [{tool: once() for tool, once in work.items()} for _ in range(rounds + 1)]
+    return config, {tool: [run[tool] for run in runs] for tool in tools}
+
+
+def compare(task, source, tools, **settings):
+    config, runs = race(task, source, tools, **settings)
+    seconds = {tool: [it[0] for it in own[1:]] for tool, own in runs.items()}
+    for tool, own in runs.items():
+        line = f"  {tool:<14}{statistics.median(seconds[tool]):7.2f} s {own[-1][2] / 2**30:6.2f} GiB"
+        if tool != "ours":
+            ratios = [theirs / ours for ours, theirs in zip(seconds["ours"], seconds[tool], strict=True)]
+            same = agreement(runs["ours"][0][1], own[0][1])
+            line += f"  {statistics.median(ratios):.2f}x our time ({min(ratios):.2f} to {max(ratios):.2f})"
+            line += f", agrees to {same:.0f} dB"
+            assert same > 80 or tool in HALVES, f"{line}: not the same work"
+        print(line, flush=True)
+    rate, best = operations(config, task is stepping) / statistics.median(seconds["ours"]), matmul_rate()
+    print(f"  ours runs at {rate / best:.0%} of the best matmul rate, {best / 1e9:.0f} GFLOP/s", flush=True)
+
+
+def mamba():
+    chunk = stemsmith.load_config("bs_mamba2_small").audio.chunk_size
+    for times in 1, 2, 5, 10:
+        _, runs = race(stepping, "bs_mamba2_small", ["ours"], **{"audio.chunk_size": times * chunk})
+        seconds = statistics.median(it[0] for it in runs["ours"][1:])
+        print(f"  {times:2} x {chunk} samples: {seconds:6.2f} s {runs['ours'][-1][2] / 2**30:6.2f} GiB", flush=True)
+
+
+def start():
+    mistake = ["--config_path", "bs_roformer_small", "--set", "model.dmi=1"]
+    for name, words in ("--help", ["--help"]), ("a mistake in the config", mistake):
+        command = [sys.executable, "train.py", *words]
+        [seconds] = alternate({"": lambda it=command: subprocess.run(it, cwd=ROOT, capture_output=True)}).values()
+        print(f"  {name}: {statistics.median(seconds):.2f} s")
+
+
+CUT = {"model.depth": 2}
+CASES = {
+    "small_step": lambda: compare(stepping, SMALL, ["ours", "msst", *HALVES], **{"training.batch_size": 2}),
+    "wide_step": lambda: compare(stepping, KIM, ["ours", "msst", *HALVES], **CUT),
+    "separation": lambda: compare(separating, KIM, ["ours", "msst", "pymss-core", *HALVES]),
+    "compiled_step": lambda: compare(stepping, SMALL, ["ours", "ours compiled"], **{"training.batch_size": 2}),
+    "compiled_separation": lambda: compare(separating, KIM, ["ours", "ours compiled"], **CUT),
+    "mamba": mamba,
+    "start": start,
+}
+
+if __name__ == "__main__":
+    multiprocessing.forkserver.ensure_running()  # while this process is still small
+    print(f"{describe_device(DEVICE)}, torch {torch.__version__}")
+    for case in sys.argv[1:] or CASES:
+        print(case, flush=True)
+        CASES[case]()

@@ -1,0 +1,36 @@
+"""What the machine is fast at, and a setting that makes it faster."""
+
+import ctypes
+import platform
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc hands freed tensors back to the system, and each step then faults their pages in again.
+
+    This changes the whole process, so the commands call it and the Python API does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it takes
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def has_fast(precision: str, device: "torch.device") -> bool:
+    """Whether it has instructions for it. Emulation is slower than fp32."""
+    import torch
+
+    if precision == "fp32" or device.type == "mps":
+        return True
+    if device.type == "cuda":
+        return precision == "fp16" or torch.cuda.get_device_capability(device) >= (8, 0)
+    if precision == "fp16":
+        return torch.ops.mkldnn._is_mkldnn_fp16_supported() if torch.backends.mkldnn.is_available() else False
+    if platform.machine().lower() in ("x86_64", "amd64"):  # oneDNN also says yes where it emulates
+        return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
