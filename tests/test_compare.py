@@ -3,8 +3,10 @@ import json
 import numpy as np
 import pytest
 
+import stemsmith
 from stemsmith.evaluation.bootstrap import FEWEST_SONGS, margin
 from stemsmith.evaluation.comparison import compare, read_report
+from tests.helpers import save_model
 
 STEMS = ("drums", "bass", "other", "vocals")
 SDRS = np.random.default_rng(0).normal(7, 3, (20, 4))
@@ -79,3 +81,20 @@ def test_mistakes_are_named(cli, report, tmp_path):
     }.items():
         outcome = cli("compare", good, other)
         assert outcome.status == 2 and message in outcome.err
+
+
+def test_stems_pair_in_any_case_but_only_against_the_same_reference(cli, songs, tmp_path):
+    models = {
+        "four": {},
+        "two": {"instruments": ["Vocals", "other"], "other_fix": True},
+        "backing": {"instruments": ["vocals", "other"], "other_fix": True, "target_instrument": "other"},
+        "voice": {"target_instrument": "vocals"},
+    }
+    for name, training in models.items():
+        save_model(tmp_path / f"{name}.ckpt", training=training)
+        scores = stemsmith.validate(stemsmith.load(tmp_path / f"{name}.ckpt", device="cpu"), songs)
+        (tmp_path / f"{name}.json").write_text(json.dumps(scores))
+    stems, _, _, notes = compare(*(read_report(tmp_path / f"{name}.json", "sdr") for name in ("four", "two")))
+    assert list(stems) == ["vocals"] and notes[0].endswith("different references: other.")
+    outcome = cli("compare", tmp_path / "voice.json", tmp_path / "backing.json")
+    assert outcome.status == 2 and "different references: instrumental" in outcome.err

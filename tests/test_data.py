@@ -204,3 +204,16 @@ def test_a_dataset_that_vanishes_is_one_clean_error_from_a_worker(ramps):
     shutil.rmtree(ramps)
     with pytest.raises(UserError, match=r"^Hardly any chunk of drums can be read.*no such file"):
         next(stream_batches(examples, 1, num_workers=1))
+
+
+@pytest.mark.parametrize("suffix", [".voc", ".nist", ".paf", ".w64", ".caf"])
+def test_rarer_formats_are_stems_too(tmp_path, suffix):
+    write(tmp_path / f"a/vocals{suffix}", noise(2, 3000))
+    assert songs_in(tmp_path).songs[0].stems["vocals"].frames == 3000
+
+
+def test_every_link_of_a_chained_ogg_file_is_read(tmp_path):
+    links = [write(tmp_path / f"{seed}.ogg", noise(2, RATE, seed)).read_bytes() for seed in range(2)]
+    (tmp_path / "both.ogg").write_bytes(b"".join(links))
+    assert AudioFile.probe(tmp_path / "0.ogg").frames == RATE
+    assert AudioFile.probe(tmp_path / "both.ogg").decode().shape[1] == pytest.approx(2 * RATE, abs=2048)

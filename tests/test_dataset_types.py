@@ -17,6 +17,7 @@ from stemsmith.data.holdout import MUSDB18_VALIDATION
 from stemsmith.evaluation.scoring import read_recording
 from stemsmith.utils.audio import AudioFile
 from tests.helpers import RATE, STEMS, agreement, corpus_of, logged, noise, tiny_config, write
+from tests.runs import assert_same_run
 
 TWO = {"instruments": ["vocals", "other"]}
 
@@ -274,3 +275,50 @@ def test_a_cut_off_or_false_container_is_named(clip, tmp_path):
     for name in "cut.mp4", "list.m4a":
         with pytest.raises(UserError, match=name):
             AudioFile.probe(tmp_path / name).decode()
+
+
+@pytest.mark.parametrize(
+    ("files", "training"),
+    [
+        ({"vocals": 1, "other": 4, "vocals_dry": 1, "Song (master)": 5}, {}),
+        ({"vocals": 1, "drums": 1}, {}),
+        ({"lead": 2, "backing": -1}, {"stem_files": {"vocals": ["lead", "backing"]}}),
+    ],
+)
+def test_other_fix_trains_on_what_it_validates_on(tmp_path, files, training):
+    song(tmp_path / "a", mixture=5, **files)
+    config = tiny_config(training=TWO | {"other_fix": True} | training)
+    assert both_sides(corpus_of(config, tmp_path), config) == ([1, 4], 5)
+
+
+def test_folded_files_and_idle_patterns_are_named(songs):
+    notes = corpus_of(tiny_config(training=TWO | {"other_fix": True, "stem_files": {"other": ["gitar"]}}), songs).notes
+    assert "No file matches gitar" in notes[0] and notes[1].endswith("another stem: bass, drums.")
+
+
+def test_a_song_whose_input_would_be_its_target_is_left_out(tmp_path):
+    song(tmp_path / "a", vocals=1, mixture=3), song(tmp_path / "b", vocals=2)
+    assert drawn(corpus_of(tiny_config(training={"target_instrument": "vocals"}), tmp_path, dataset_type=6)) == {(1,)}
+
+
+@given(st.integers(0, 99))
+def test_holding_out_spares_the_last_song_of_a_folder_or_a_stem(tmp_path_factory, seed):
+    home = tmp_path_factory.mktemp("spared")
+    song(home / "one/x/stems", other=1), song(home / "two/rare/stems", vocals=1)
+    song(home / "two/a/stems", other=1), song(home / "two/b/stems", other=1)
+    corpus = corpus_of(tiny_config(training=TWO), [home / "one", home / "two"], valid_path=None, seed=seed)
+    assert [it.name for it in corpus.validation.songs] in (["a/stems"], ["b/stems"])
+
+
+def test_a_resumed_run_keeps_its_held_out_songs_and_its_place_among_the_chunks(tmp_path):
+    for number in range(6):
+        write(tmp_path / f"songs/{number}/vocals.wav", noise(2, 13_000, number))
+
+    def train(name, seed=0, **settings):
+        config = tiny_config(training={"instruments": ["vocals"], "num_epochs": 2} | settings)
+        run = stemsmith.train(config, tmp_path / "songs", None, tmp_path / name, dataset_type=5, seed=seed, resume=True)
+        return run.folder, stemsmith.load_config(run.folder / "config.yaml").run.held_out
+
+    (calm, held), _ = train("calm"), train("stopped", max_steps=5)
+    assert_same_run(train("stopped")[0], calm)
+    assert train("calm", seed=1, num_epochs=3)[1] == held != train("other", seed=1)[1]

@@ -72,14 +72,16 @@ def test_every_chunk_holds_the_one_audible_stretch(tmp_path_factory, start, seco
         assert np.abs(examples[index].mixture).mean() > 0.01 - 0.03 / 16 and not examples[index].notes
 
 
-def test_aligned_chunks_prefer_places_where_all_stems_sound(tmp_path):
-    late = np.concatenate([np.zeros((2, 8 * RATE)), noise(2, 2 * RATE)], axis=1)
-    write(tmp_path / "a/vocals.wav", late), write(tmp_path / "a/other.wav", noise(2, 10 * RATE))
+@pytest.mark.parametrize(("seconds", "least", "most"), [(10, 55, 60), (0.5, 5, 35)])
+def test_aligned_chunks_favour_places_where_all_stems_sound(tmp_path, seconds, least, most):
+    late = noise(2, 20 * RATE)
+    late[:, : -int(seconds * RATE)] = 0
+    write(tmp_path / "a/vocals.wav", late), write(tmp_path / "a/other.wav", noise(2, 20 * RATE))
     config = tiny_config(
         audio={"min_mean_abs": 0.01, "chunk_size": RATE}, training={"instruments": ["vocals", "other"]}
     )
     examples = corpus_of(config, tmp_path, dataset_type=4).examples
-    assert all(examples[index].target[0].any() for index in range(20))
+    assert least <= sum(examples[index].target[0].any() for index in range(60)) <= most
 
 
 def test_damage_that_the_index_meets_is_named_and_avoided(tmp_path):

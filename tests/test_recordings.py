@@ -251,3 +251,21 @@ def test_odd_names_stay_inside_the_store(tmp_path):
 def test_flags_out_of_range(infer, flags, message):
     outcome = infer(*flags)
     assert outcome.status == 2 and message in outcome.err
+
+
+def test_a_namesake_from_another_folder_does_not_replace_stems(infer, tmp_path):
+    assert infer("--skip_errors", "--disable_detailed_pbar").status == 0
+    before = (tmp_path / "out/a/bass.wav").read_bytes()
+    outcome = infer("--input_folder", write(tmp_path / "album 2/a.wav", noise(2, 3000, seed=1)))
+    assert outcome.status == 1 and "holds the stems of" in outcome.err
+    assert (tmp_path / "out/a/bass.wav").read_bytes() == before
+
+
+def test_a_name_that_is_too_long_costs_only_its_song(infer, tmp_path):
+    write(tmp_path / f"in/{'歌' * 83}.wav", noise(2, 100))
+    assert infer("--filename_template", "{file_name}_{instr}").status == 1 and (tmp_path / "out/b_bass.wav").exists()
+
+
+def test_an_ensemble_does_not_blend_two_meanings_of_other(infer, base, tmp_path):
+    save_model(tmp_path / "two.ckpt", training={"instruments": ["vocals", "other"]})
+    assert "mean different things by other" in infer("--start_check_point", base, tmp_path / "two.ckpt").err

@@ -20,8 +20,9 @@ from stemsmith.utils.log import log
 
 Audio = NDArray[np.float32]
 
+_RARE = (".wave", ".bwf", ".snd", ".voc", ".sph", ".nist", ".sd2", ".paf", ".ircam", ".svx", ".avr", ".htk")
 # Lossless first: the order also decides between two files of one stem.
-_LOSSLESS = (".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au")
+_LOSSLESS = (".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au", *_RARE)
 AUDIO_SUFFIXES = (*_LOSSLESS, ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma")
 _VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".webm", ".avi")
 _BEYOND_LIBSNDFILE = (".m4a", ".aac", ".wma", *_VIDEO_SUFFIXES)
@@ -113,7 +114,21 @@ class AudioFile:
 
 def _needs_ffmpeg(path: Path) -> bool:
     suffix = path.suffix.lower()
+    if suffix in (".ogg", ".oga", ".opus"):
+        return not _is_plain_ogg(path)
     return suffix in _BEYOND_LIBSNDFILE or (suffix == ".mp3" and _hides_its_length(path))
+
+
+def _is_plain_ogg(path: Path) -> bool:
+    """One Vorbis or Opus stream. Of a chain of them, as in a recorded broadcast, libsndfile reads only the first."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+            file.seek(max(0, path.stat().st_size - 2**16))  # no page is longer
+            serials = re.findall(rb"OggS\0[\0-\7].{8}(.{4})", file.read(), re.DOTALL)
+    except OSError:
+        return True
+    return head[28:].startswith((b"\1vorbis", b"OpusHead")) and serials[-1:] == [head[14:18]]
 
 
 def _hides_its_length(mp3: Path) -> bool:

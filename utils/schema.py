@@ -105,6 +105,7 @@ RUN = Section(
     {
         "data_path": Field(several(text)),
         "data_weights": Field(several(non_negative)),
+        "held_out": Field(several(text)),
         "valid_path": Field(several(text)),
         "results_path": Field(text),
         "start_check_point": Field(text),

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
 
     if args.bigshifts < 1:
         raise UserError(f"--bigshifts counts passes, so it must be 1 or more, not {args.bigshifts}.")
-    if not args.draw_spectro >= 0:
+    if not 0 <= args.draw_spectro < float("inf"):
         raise UserError(f"--draw_spectro counts seconds, so it must be 0 or more, not {args.draw_spectro}.")
     output = OutputFormat.choose(args.flac_file, args.pcm_type)
     options = Options(output.subtype, args.extract_instrumental, args.use_tta, args.bigshifts)

@@ -64,6 +64,8 @@ def run(args: argparse.Namespace) -> int:
     songs = find_songs(roots, config, args.extension)
     if store_dir:
         require_apart(store_dir, [*roots, *as_paths(args.estimates or [])], songs)
+    if args.estimates and any(root.samefile(*as_paths(args.estimates)) for root in roots):
+        raise UserError("--estimates is the --valid_path, so the references would be scored against themselves.")
     scores = evaluate(config, workers, songs, roots, metrics, Keeping(store_dir, args.draw_spectro, report))
     log.info(format_table({"estimates" if args.estimates else "model": scores}))
     if store_dir:

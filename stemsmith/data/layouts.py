@@ -31,6 +31,8 @@ class Entry:
     """By `stem_key`."""
     root: int = 0
     """Which of the given folders holds it."""
+    title: str = ""
+    """Its name within that folder, which a namesake in another shares."""
     has_fine_stems: bool = False
     """Its `other` is by convention all that no other instrument names."""
 
@@ -53,7 +55,10 @@ def list_songs(roots: Sequence[Path], names: StemNames, split: str, prefer_suffi
         if (root / "train").is_dir() and (root / "test").is_dir():
             notes.append(f"{root} is divided into train and test, so only {root / split} is used.")
             root = root / split
-        found |= {it.place: replace(it, root=number) for it in _songs_in(root, names, prefer_suffix.lower(), notes)}
+        for song in _songs_in(root, names, prefer_suffix.lower(), notes):
+            earlier = found[song.place].root if song.place in found else number
+            nearest = max(earlier, number, key=lambda it: len(roots[it].parts))  # where one root lies in another
+            found[song.place] = replace(song, root=nearest, title=song.name)
     uses = Counter(entry.name for entry in found.values())
     entries = [it if uses[it.name] == 1 else replace(it, name=it.place.as_posix()) for it in found.values()]
     return Listing(roots, entries, notes)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from stemsmith.data.loudness import WINDOWS_A_SECOND, chunk_means
 from stemsmith.data.songs import Song, Stem
 
+_PLACES_MSST_TRIES = 10
 _SONGS_TRIED = 10  # a song may have loud moments, yet no loud chunk
 
 
@@ -67,8 +68,10 @@ class Pool:
             return Place(song, int(rng.integers(last + 1)))
         edges = np.append(np.arange(0, last or 1, max(1, rate // WINDOWS_A_SECOND)), last)
         counts = _audible(stems, edges, size, self.audio).sum(axis=0)
-        best = np.append(counts == counts.max(), False)
-        edge = rng.choice(np.flatnonzero(best))
+        # The fullest places, as often as MSST's retries would find one. A rare stem must not cost the rest of its song.
+        fullest = counts == counts.max()
+        best = np.append(fullest if rng.random() > (1 - fullest.mean()) ** _PLACES_MSST_TRIES else counts > 0, False)
+        edge = rng.choice(np.flatnonzero(best)) if best.any() else 0
         latest = edges[edge + 1 if best[edge + 1] else edge]  # between two good starts, any is good
         return Place(song, int(rng.integers(edges[edge], latest, endpoint=True)), bool(counts.any()))
 

@@ -8,7 +8,7 @@ from typing import Literal
 from stemsmith.data.file_index import Indexed, index_files
 from stemsmith.data.layouts import Entry, Listing, Source
 from stemsmith.data.loudness import Levels, levels_of
-from stemsmith.data.stem_names import MIXTURE, StemNames
+from stemsmith.data.stem_names import MIXTURE, OTHER, StemNames
 from stemsmith.utils.audio import Audio, AudioFile
 from stemsmith.utils.errors import UserError, counted, some_of
 
@@ -114,21 +114,26 @@ def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with
 
     songs = [song for plan in plans if (song := _song(plan, files, names, needs)).stems]
     unused = Counter(key for plan in plans for key in plan.unused)
+    derived = names.other if names.other_fix and needs == "everything" else None
+    expected = [name for name in names.instruments if name != derived]
     notes = [*listing.notes, *_about_unused(unused, names, "song" if listing.whole_songs else "file")]
-    notes += _about_songs(songs, names.instruments) if listing.whole_songs else []
+    notes += _about_songs(songs, expected) if listing.whole_songs else []
+    notes += _about_folding(plans, names) if needs != "everything" else []
     damage = [it.loudness.damage for it in files.values() if not isinstance(it, str) and it.loudness]
-    notes += [f"{it} Only what comes before that is used." for it in dict.fromkeys(filter(None, damage))]
+    notes += [f"{it} The rest of it counts as silent." for it in dict.fromkeys(filter(None, damage))]
     return SongIndex(songs, notes, unused, list(dict.fromkeys(it for it in files.values() if isinstance(it, str))))
 
 
 def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:
     stems = names.assign(entry.parts, entry.has_fine_stems)
     taken = {key for keys in stems.values() for key in keys}
+    unused = [key for key in entry.parts if key not in taken and key != MIXTURE]
     # Validation subtracts for itself, from whatever its mixture is.
-    subtracts = names.other_fix and names.other not in stems and needs != "everything"
-    if subtracts := bool(subtracts and "vocals" in taken and MIXTURE in entry.parts):
-        stems[str(names.other)] = [MIXTURE]
-    return _Plan(entry, stems, [key for key in entry.parts if key not in taken and key != MIXTURE], subtracts)
+    subtracts = names.other_fix and len(names.instruments) == 2 and needs != "everything"
+    only_other = stems.get(str(names.other)) == [OTHER] and not unused
+    if subtracts := subtracts and names.vocals in stems and MIXTURE in entry.parts and not only_other:
+        stems[str(names.other)], unused = [MIXTURE], []
+    return _Plan(entry, stems, unused, subtracts)
 
 
 def _song(plan: _Plan, files: dict[Source, Indexed | str], names: StemNames, needs: Needs) -> Song:
@@ -138,7 +143,7 @@ def _song(plan: _Plan, files: dict[Source, Indexed | str], names: StemNames, nee
 
     stems = {name: Stem(added) for name, keys in plan.stems.items() if (added := opened(keys))}
     if plan.subtracts_vocals and names.other in stems:
-        stems[names.other] = Stem(stems[names.other].added, opened(["vocals"]))
+        stems[names.other] = Stem(stems[names.other].added, opened(plan.stems[str(names.vocals)]))
     mixture = opened([MIXTURE]) if needs != "stems" else []
     rest = opened(plan.unused) if needs == "everything" and not mixture else []
     return Song(
@@ -152,6 +157,14 @@ def _about_unused(unused: Counter[str], names: StemNames, noun: str) -> Iterator
         setting = f'--set "training.stem_files.{names.other}=[{", ".join(list(unused)[:12])}]"'
         advice = f" To fold them into {names.other}: {setting}" if names.other and not names.other_fix else ""
         yield f"No instrument uses these stem files: {listed}.{advice}"
+
+
+def _about_folding(plans: Sequence[_Plan], names: StemNames) -> Iterator[str]:
+    if idle := names.idle_patterns({key for plan in plans for key in plan.entry.parts}):
+        yield f"No file matches {some_of(idle)} in training.stem_files."
+    folded = (key for plan in plans if not plan.subtracts_vocals for key in plan.stems.get(str(names.other), ()))
+    if unnamed := sorted({key for key in folded if not names.is_named(key)}):
+        yield f"These files are folded into {names.other}, so none may hold another stem: {some_of(unnamed, 20)}."
 
 
 def _about_songs(songs: Sequence[Song], instruments: Sequence[str]) -> Iterator[str]:

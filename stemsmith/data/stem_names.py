@@ -32,16 +32,23 @@ class StemNames:
         self._exact = dict(reversed(self._patterns)) | own
         self.other: str | None = own.get(OTHER)
         self.other_fix: bool = training.other_fix and self.other is not None
+        self.vocals: str | None = own.get("vocals")
         self._other_is_listed = any(name == self.other for _, name in self._patterns)
 
     def is_named(self, key: str) -> bool:
         """By more than a catch-all, so that a folder which holds it is a song."""
         return key in self._exact or any(it != "*" and fnmatchcase(key, it) for it, _ in self._patterns)
 
+    def idle_patterns(self, keys: Collection[str]) -> list[str]:
+        return [it for it, _ in self._patterns if not any(key == it or fnmatchcase(key, it) for key in keys)]
+
     def assign(self, keys: Collection[str], fold_the_rest: bool = False) -> dict[str, list[str]]:
         """For each instrument that has any, in the config's order, its keys."""
         folds = self.other and (self.other_fix or (fold_the_rest and not self._other_is_listed))
         globs = [*self._patterns, *([("*", self.other)] if folds and self.other else [])]
+        # Under other_fix, a ready-made sum of all but the vocals beats loose parts.
+        if self.other_fix and len(self.instruments) == 2 and OTHER not in keys and set(keys) & set(_SUMS_OF_STEMS):
+            globs = [*self._patterns, (next(it for it in _SUMS_OF_STEMS if it in keys), str(self.other))]
         found: dict[str, list[str]] = {name: [] for name in self.instruments}
         for key in sorted(keys, key=lambda key: key in _SUMS_OF_STEMS):
             if key in self._exact:

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from pathlib import Path
+from unicodedata import normalize
 
 from stemsmith.utils.errors import UserError
 
@@ -59,7 +60,8 @@ def _text(table: Path) -> str:
 
 
 def _locate(cell: str, folder: Path) -> Path | None:
-    for spelling in dict.fromkeys((cell, cell.replace("\\", "/"))):
+    slashed = cell.replace("\\", "/")
+    for spelling in dict.fromkeys((cell, slashed, normalize("NFC", slashed), normalize("NFD", slashed))):
         try:
             path = Path(spelling).expanduser()
             if found := next(filter(Path.is_file, (folder / path, path)), None):

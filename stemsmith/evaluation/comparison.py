@@ -12,6 +12,7 @@ from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.tables import align
 
 _TIE = 1e-6  # rounding differs between devices
+_SAME_LEVEL = 0.05  # dB
 
 
 class Report(NamedTuple):
@@ -22,6 +23,8 @@ class Report(NamedTuple):
     songs: dict[str, dict[str, float]]
     """By song, then by stem. What was not scored is left out."""
     outside_mean: list[str]
+    reference_db: dict[tuple[str, str], float]
+    """By song and stem. Empty for a report from before these were stored."""
 
 
 class Difference(NamedTuple):
@@ -69,40 +72,48 @@ def read_report(path: Path, metric: str) -> Report:
     try:
         scores = json.loads(file.read_bytes())
         songs = {
-            song: {stem: it[metric] for stem, it in stems.items() if _is_score(it.get(metric))}
+            song: {stem.casefold(): it[metric] for stem, it in stems.items() if _is_score(it.get(metric))}
             for song, stems in scores["songs"].items()
         }
         held = dict.fromkeys(name for stems in scores["songs"].values() for it in stems.values() for name in it)
-        outside_mean = list(scores.get("outside_mean", ()))
+        outside_mean = [stem.casefold() for stem in scores.get("outside_mean", ())]
+        stored = scores.get("reference_db", {}).items()
+        levels = {(song, stem.casefold()): float(it) for song, stems in stored for stem, it in stems.items()}
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}. {advice}") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{file} does not hold scores by song and stem. {advice}") from error
     if held and metric not in held:
         raise UserError(f"{file} has no {metric}, only {', '.join(held)}. Choose one, or score again with --metrics.")
-    return Report(str(path), metric, songs, outside_mean)
+    return Report(str(path), metric, songs, outside_mean, levels)
 
 
 def compare(first: Report, second: Report) -> Comparison:
     """The second less the first, on the songs and stems that both have scored."""
+    gaps = {key: abs(it - second.reference_db.get(key, it)) for key, it in first.reference_db.items()}
+    unlike = dict.fromkeys(stem for (_, stem), gap in gaps.items() if gap > _SAME_LEVEL)
+    notes = [f"Left out, as the two reports score it against different references: {it}." for it in unlike]
     songs = [
-        {stem: (score, second.songs[song][stem]) for stem, score in stems.items() if stem in second.songs[song]}
+        {
+            stem: (it, second.songs[song][stem])
+            for stem, it in stems.items()
+            if stem in second.songs[song].keys() - unlike
+        }
         for song, stems in first.songs.items()
         if song in second.songs
     ]
     stems = dict.fromkeys(stem for song in songs for stem in song)
-    if not stems:
-        raise UserError(
-            f"{first.name} and {second.name} have no song and stem with a score in both. Score both on the same songs."
-        )
     outside = [stem for stem in stems if stem in first.outside_mean + second.outside_mean]
-    outside = outside if len(outside) < len(stems) else []
+    outside = outside if len(outside) < len(stems) or not first.reference_db or not second.reference_db else []
+    if len(outside) == len(stems):
+        cause = f"{first.name} and {second.name} have no song and stem with a score in both."
+        raise UserError(" ".join([cause, *notes, "Score both on the same songs and stems."]))
     averaged = ([pair for stem, pair in song.items() if stem not in outside] for song in songs)
     return Comparison(
         {stem: Difference.of([song[stem] for song in songs if stem in song]) for stem in stems},
         Difference.of([(fmean(it for it, _ in pairs), fmean(it for _, it in pairs)) for pairs in averaged if pairs]),
         outside,
-        _left_out(first, second) + _left_out(second, first),
+        notes + _left_out(first, second) + _left_out(second, first),
     )
 
 

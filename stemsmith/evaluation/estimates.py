@@ -36,6 +36,12 @@ class Estimates:
         found.sort(key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower()), reverse=True)  # lossless ones win
         self._files = {_flat(file.relative_to(folder).with_suffix("")): file for file in found}
 
+        twins = Counter((_flat(file.relative_to(folder).with_suffix("")), file.suffix.lower()) for file in found)
+        if clash := next((key for (key, _), count in twins.items() if count > 1), None):
+            raise UserError(
+                f"{self._files[clash]} has a twin that differs only in case or slashes. Remove the stale one."
+            )
+
         any_stem = _config({"instruments": ["stem"], "stem_files": {"stem": ["?*"]}})
         songs = list_songs(roots, StemNames(any_stem), "test").entries
         self._last_names = Counter(Path(song.name).name for song in songs)
@@ -84,7 +90,7 @@ def _config(training: Mapping[str, Any], overrides: Mapping[str, Any] | None = N
 def _as_a_model(stems: list[str]) -> dict[str, Any]:
     """A lone stem is scored as a single-target model's is, so that doing nothing scores the same for both."""
     if len(stems) > 1:
-        return {"instruments": stems}
+        return {"instruments": stems, "other_fix": stems == [OTHER, "vocals"]}
     if stems == [OTHER]:
         return {"instruments": [OTHER, "rest"], "target_instrument": OTHER}
     return {"instruments": [*stems, OTHER], "target_instrument": stems[0], "other_fix": True}

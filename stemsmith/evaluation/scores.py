@@ -31,6 +31,8 @@ class Scores(Averages):
     """Songs that could not be scored, with the reason."""
     folders: dict[str, FolderScores]
     """By label. Empty unless the songs came from several."""
+    reference_db: dict[str, dict[str, float]]
+    """By song and stem, the reference's mean power, by which a comparison tells two meanings of a name apart."""
 
 
 def summarise(
@@ -40,6 +42,7 @@ def summarise(
     outside_mean: Sequence[str],
     skipped: dict[str, str],
     folders: Mapping[str, Sequence[str]] | None = None,
+    reference_db: dict[str, dict[str, float]] | None = None,
 ) -> Scores:
     """Pool each stem over its songs, then average `stems` over each other. `folders` lists songs by label."""
     names = [*stems, *outside_mean]
@@ -63,6 +66,7 @@ def summarise(
         "outside_mean": list(outside_mean),
         "skipped": skipped,
         "folders": {label: apart(members) for label, members in (folders or {}).items()},
+        "reference_db": {name: reference_db[name] for name in songs} if reference_db else {},
     }
 
 
@@ -81,6 +85,7 @@ def merge(shares: Sequence[Scores], order: Sequence[str], folders: Mapping[str, 
         outside_mean,
         {name: reason for share in shares for name, reason in share["skipped"].items()},
         folders,
+        {name: levels for share in shares for name, levels in share["reference_db"].items()},
     )
 
 

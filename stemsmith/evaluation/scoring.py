@@ -79,7 +79,7 @@ def score_songs(
     """Scores for each estimator. However many there are, a song is decoded and doing nothing is scored once."""
     achieved: dict[str, SongScores] = {name: {} for name in estimators}
     baseline: SongScores = {}
-    skipped = {}
+    skipped, levels = {}, {}
     for song in songs:
         try:
             recording = scorer.read(song, max_seconds)
@@ -95,8 +95,13 @@ def score_songs(
             skipped[song.name] = str(error)
         else:
             baseline[song.name] = scorer.score(recording, scorer.doing_nothing(recording))
+            levels[song.name] = {
+                name: 10 * math.log10(np.square(it).mean()) for name, it in recording.references.items()
+            }
     stems = output_stems(scorer.config)
-    return {name: summarise(table, baseline, stems, scorer.rest, skipped) for name, table in achieved.items()}
+    return {
+        name: summarise(table, baseline, stems, scorer.rest, skipped, None, levels) for name, table in achieved.items()
+    }
 
 
 def read_recording(song: Song, config: ConfigDict, max_seconds: float | None = None) -> Recording:

@@ -1,5 +1,6 @@
 """Separates files into files, as streams."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
 from stemsmith.utils.spectrogram import draw_spectrogram
 from stemsmith.utils.streams import BLOCK, Blocks, even, read_ahead
+
+_LONGEST_NAME = 235  # bytes: 255, less what a temporary name adds
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,15 @@ def separate_files(
     recipe, skipped, kept = recipe_of(separator, options), [], 0
     for source, outputs in tqdm(plan.items(), unit="file", disable=None):
         paths = [outputs[name] for name in options.stems_of(separator)]
+        if any(len(os.fsencode(path.name)) > _LONGEST_NAME for path in paths):
+            log.warning(f"Skipped {source.name}. Its stems' names would be too long: shorten --filename_template.")
+            skipped.append(source)
+            continue
         receipt = Receipt(recipe, source, paths)
+        if owner := receipt.other_owner():
+            log.warning(f"Skipped {source}. {paths[0].parent} holds the stems of {owner}. Choose another --store_dir.")
+            skipped.append(source)
+            continue
         try:
             if receipt.holds():
                 kept += 1

@@ -57,7 +57,8 @@ class Batcher:
         if self.device.type != "cuda":
             return network(batch.to(self.device)).cpu()
         # Neither copy waits. The second lands in pinned memory, which must not be read before the event.
-        return network(batch.pin_memory().to(self.device, non_blocking=True)).to("cpu", non_blocking=True)
+        with torch.cuda.device(self.device):  # or pinning would open GPU 0 too
+            return network(batch.pin_memory().to(self.device, non_blocking=True)).to("cpu", non_blocking=True)
 
     def _halve(self, tried: int, error: Exception) -> None:
         if tried == 1:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from torch import nn
 
+from stemsmith.data.stem_names import OTHER
 from stemsmith.separation.blend import Blend
 from stemsmith.separation.separator import Method, Separator
 from stemsmith.utils.errors import UserError
@@ -34,5 +35,11 @@ class Ensemble(Separator):
             raise UserError(
                 f"One model of the ensemble gives {', '.join(self.stems)} and another {', '.join(member.stems)}. "
                 "Choose models with the same stems, or separate with each and combine files with stemsmith ensemble."
+            )
+        splits = [{name.casefold() for name in it.config.training.instruments} for it in (self, member)]
+        if OTHER in map(str.casefold, self.stems) and splits[0] != splits[1]:
+            raise UserError(
+                f"The models of the ensemble mean different things by other: one has {', '.join(sorted(splits[0]))} "
+                f"and another {', '.join(sorted(splits[1]))}. Choose models that split a song alike."
             )
         return [theirs.index(name.casefold()) for name in self.stems]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,6 +53,11 @@ def check(config: ConfigDict, model_type: str | None, resume: bool, examples_fol
     if last:
         require_resumable(last, config)
     training, validation = index_run(config, thorough=True)
+    # The run itself may never open a mixture file.
+    fatal = index_run(config)[0].unreadable if training.unreadable else []
+    training = replace(
+        training, notes=training.notes + [it for it in training.unreadable if it not in fatal], unreadable=fatal
+    )
     warnings = _audit(config, training, validation)
 
     corpus = gather_corpus(config, (training, validation), device, Ranks(), most_taught=1)

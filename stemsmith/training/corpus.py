@@ -1,7 +1,7 @@
 """The songs of a run, and the examples that are cut from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,7 +11,7 @@ from stemsmith.data.augment import Augmenter
 from stemsmith.data.examples import Blend, Examples, ExampleSource
 from stemsmith.data.holdout import hold_out
 from stemsmith.data.layouts import Listing, list_by_stem, list_songs, list_tables
-from stemsmith.data.songs import SongIndex, index_songs
+from stemsmith.data.songs import Song, SongIndex, index_songs
 from stemsmith.data.stem_names import StemNames
 from stemsmith.evaluation.validation import index_validation_songs
 from stemsmith.training.distillation import TaughtSongs, teach
@@ -20,6 +20,7 @@ from stemsmith.utils.config import output_stems
 from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths
+from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks
 
 _HALF_OF_A_PAIR = re.compile(r"reverb|echo|\b(dry|wet)\b", re.IGNORECASE)
@@ -43,7 +44,7 @@ def index_run(config: ConfigDict, thorough: bool = False) -> tuple[SongIndex, So
     if run.valid_path:
         validation = list_songs(as_paths(run.valid_path), names, "test")
     else:
-        training, validation = hold_out(training, config.training.valid_share, run.seed)
+        training, validation = hold_out(training, config)
     places = {entry.place.absolute() for entry in validation.entries}
     if both := [entry.name for entry in training.entries if entry.place.absolute() in places]:
         validation.notes.append(
@@ -105,13 +106,19 @@ def _list_training(config: ConfigDict, names: StemNames) -> Listing:
 
 
 def _examples(training: SongIndex, config: ConfigDict, batch: int) -> Examples:
-    # A mixture file holds the stems that are not put out.
-    has_mixtures = DATASET_TYPES[config.run.dataset_type].mixture and any(song.mixture for song in training.songs)
-    needed = output_stems(config) if has_mixtures else config.training.instruments
-    if absent := [name for name in needed if not any(name in song.stems for song in training.songs)]:
+    def lacked_by(songs: Sequence[Song], names: Sequence[str]) -> list[str]:
+        return [name for name in names if not any(name in song.stems for song in songs)]
+
+    songs, needed = training.songs, config.training.instruments
+    mixed = [song for song in songs if song.mixture] if DATASET_TYPES[config.run.dataset_type].mixture else []
+    if mixed and lacked_by(songs, needed):  # a mixture file holds the stems that are not put out
+        if others := [song.name for song in songs if not song.mixture]:
+            log.warning(f"Left out, as they have neither a mixture file nor every stem: {some_of(others)}.")
+        songs, needed = mixed, output_stems(config)
+    if absent := lacked_by(songs, needed):
         unused = f" (unused: {some_of(sorted(training.unused), 8)})" if training.unused else ""
         raise UserError(
             f"No training song has a file for {some_of(absent)}. Change training.instruments, list its files in "
             f"training.stem_files, or rename them{unused}."
         )
-    return Examples(training.songs, config, batch)
+    return Examples(songs, config, batch)

@@ -15,6 +15,7 @@ from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain, resolve_config, separation_chunk, trains_lora
+from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.names import dotted_items, matches_any
 
@@ -47,10 +48,13 @@ class Circumstances:
         method += [settings.valid_max_seconds, settings.other_fix]
         if (criterion := Criterion.of(config)) != Criterion():  # the default adds nothing, so older digests hold
             method += [*criterion, settings.k_sdr if criterion.metric == "k_sdr" else None]
-        training, teacher = corpus.training.songs, []
+        training, more = corpus.training.songs, []
+        if folded := sum(len(stem.files) - 1 for song in training for stem in song.stems.values()):
+            more.append(f"{folded} more files")
         if corpus.taught:
-            training, teacher = [*training, *corpus.taught.songs], [corpus.taught.teacher]
-        return cls(batch, _digest(training, teacher), _digest(corpus.validation.songs, method))
+            training = [*training, *corpus.taught.songs]
+            more.append(corpus.taught.teacher)
+        return cls(batch, _digest(training, more), _digest(corpus.validation.songs, method))
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -90,7 +94,9 @@ def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) 
     before, now = Circumstances(**saved["circumstances"]), parts["circumstances"]
     if before.global_batch != now.global_batch:
         notes.append(f"The global batch changes from {before.global_batch} to {now.global_batch} examples a step.")
-    if (length := steps_per_epoch(earlier)) != steps_per_epoch(config):
+    if (length := steps_per_epoch(earlier)) != steps_per_epoch(config) and not DATASET_TYPES[
+        config.run.dataset_type
+    ].every_chunk:
         notes.append(
             f"An epoch changes from {length} to {steps_per_epoch(config)} steps, and the schedule with it. To keep "
             f"it, set training.num_steps={length * config.training.gradient_accumulation_steps}."

@@ -44,7 +44,7 @@ class Loss:
         if present.shape != target.shape[:2]:
             raise ValueError(f"present would broadcast: {tuple(present.shape)} for a target of {tuple(target.shape)}.")
         present = present.to(target.device, torch.float32, non_blocking=True)
-        # An example is scored by the stems that it has, whatever else is in the batch.
+        # An example is scored by the stems that it has, whatever else is in the batch. A rare stem keeps its weight.
         scale = present * present.shape[1] / present.sum(dim=1, keepdim=True).clamp(min=1)
         return scale if weights is None else scale * weights
 
