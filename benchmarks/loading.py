@@ -22,6 +22,7 @@ import stemsmith
 from benchmarks.common import SONGS, alternate, use_peers
 from stemsmith.data.batches import collate
 from stemsmith.training.corpus import gather_corpus, index_run
+from stemsmith.utils.hardware import keep_freed_memory
 from stemsmith.utils.ranks import Ranks
 
 STEMS = ["drums", "bass", "other", "vocals"]
@@ -45,11 +46,12 @@ print(f"{time.perf_counter() - started:.2f} s, {(peak - before) / 2**20:.0f} MiB
 """
 
 
-def compare(folder, least):
+def compare(folder, least, decode_once):
     from msst.utils.dataset import MSSDataset
 
     settings = CONFIG | {"audio": CONFIG["audio"] | {"min_mean_abs": least}}
     config = stemsmith.load_config(settings, {"run.data_path": folder, "run.valid_path": SONGS / "test"})
+    config.run.decode_once = decode_once
     ours = gather_corpus(config, index_run(config), torch.device("cpu"), Ranks()).examples
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         own_copy = ConfigDict(yaml.safe_load(yaml.safe_dump(settings)))
@@ -86,9 +88,10 @@ def main(home):
         print(f"starting with {count:,} songs: {start_twice(home / str(count), count)}", flush=True)
     torch.set_num_threads(1)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    for name, folder in ("WAV", home / "wav"), ("FLAC", SONGS / "train"):
+    keep_freed_memory()  # as in our loader's workers; here msst gains by it too
+    for name, folder in ("WAV", home / "wav"), ("FLAC", SONGS / "train"), ("FLAC with --decode_once", SONGS / "train"):
         for least in 0.001, 0:
-            print(f"{name}, min_mean_abs {least}: {compare(folder, least)}", flush=True)
+            print(f"{name}, min_mean_abs {least}: {compare(folder, least, 'once' in name)}", flush=True)
 
 
 if __name__ == "__main__":

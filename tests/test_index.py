@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stemsmith import UserError
-from tests.helpers import RATE, corpus_of, noise, tiny_config, write
+from stemsmith.utils.audio import AudioFile
+from tests.helpers import RATE, corpus_of, noise, read, tiny_config, write
 
 CONFIG = tiny_config(audio={"min_mean_abs": 0.01, "chunk_size": RATE}, training={"instruments": ["vocals"]})
 
@@ -91,3 +92,26 @@ def test_damage_that_the_index_meets_is_named_and_avoided(tmp_path):
     corpus = corpus_of(CONFIG, tmp_path)
     assert "vocals.wav holds NaN" in corpus.notes[0]
     assert all(np.isfinite(corpus.examples[index].mixture).all() for index in range(30))
+
+
+def test_decoding_once_gives_the_same_examples_and_follows_a_changed_file(cache, tmp_path, monkeypatch):
+    for song, subtype, channels in ("a", "PCM_16", 2), ("b", "PCM_24", 2), ("c", "PCM_16", 1):
+        write(tmp_path / f"songs/{song}/vocals.flac", 5 * noise(channels, 2 * RATE), subtype=subtype)
+
+    def mixtures(examples):
+        return np.stack([examples[index].mixture for index in range(12)])
+
+    for _ in range(2):
+        expected = mixtures(corpus_of(CONFIG, tmp_path / "songs").examples)
+        copied = corpus_of(CONFIG, tmp_path / "songs", decode_once=True).examples
+        with monkeypatch.context() as patch:
+            patch.delattr(soundfile, "SoundFile")
+            np.testing.assert_array_equal(mixtures(copied), expected)
+        assert len(list(cache.glob("decoded/*/*"))) == 3
+        write(tmp_path / "songs/a/vocals.flac", noise(2, RATE, seed=1))
+
+
+def test_every_16_bit_value_is_read_as_libsndfile_reads_it(tmp_path):
+    values = np.arange(-(2**15), 2**15, dtype=np.int16)
+    path = write(tmp_path / "a.wav", np.stack([values, values[::-1]]), subtype="PCM_16")
+    np.testing.assert_array_equal(AudioFile.probe(path).decode(), read(path))

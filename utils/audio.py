@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -28,6 +29,7 @@ _VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".webm", ".av
 _BEYOND_LIBSNDFILE = (".m4a", ".aac", ".wma", *_VIDEO_SUFFIXES)
 _RESAMPLER_REACH = 512  # samples on each side, at the lower rate, that shape a resampled one
 _LENGTH_SLACK = 8192  # an MP3's header gives its length only to a few frames
+_IN_CACHE = 2**15
 _TRAILING_TAGS = 4096  # bytes; more than this after an MP3's end may be another MP3
 
 
@@ -48,6 +50,8 @@ class AudioFile:
     frames: int
     track: int = 0
     """Which of a container's audio streams."""
+    copy: Path | None = None
+    """Its bare samples, interleaved, in the type that the suffix names."""
 
     @classmethod
     def probe(cls, path: Path, track: int = 0) -> "AudioFile":
@@ -101,7 +105,9 @@ class AudioFile:
     def blocks(self, size: int, start: int = 0, frames: int | None = None) -> Iterator[Audio]:
         """The file's own samples, `size` at a time. Damage is raised where it is met."""
         wanted = left = self.frames - start if frames is None else frames
-        if _needs_ffmpeg(self.path):
+        if self.copy:
+            source = _bare_blocks(self.copy, self.channels, size, start, wanted)
+        elif _needs_ffmpeg(self.path):
             source = containers.blocks(self.path, self.track, size, start, wanted)
         else:
             source = _blocks(self.path, size, start, wanted)
@@ -148,18 +154,44 @@ def _hides_its_length(mp3: Path) -> bool:
 def _blocks(path: Path, size: int, start: int, frames: int) -> Iterator[Audio]:
     with _open(path) as file:
         # libsndfile is several times slower than NumPy at turning 16 bits into floats.
-        dtype, scale = ("int16", 2**-15) if file.subtype == "PCM_16" else ("float32", 1)
+        dtype = "int16" if file.subtype == "PCM_16" else "float32"
         try:
             file.seek(start)
             for done in range(0, frames, size):
-                stored = file.read(min(size, frames - done), dtype=dtype, always_2d=True).T
+                stored = file.read(min(size, frames - done), dtype=dtype, always_2d=True)
                 if not stored.size:
                     return
                 if not file.subtype.startswith("PCM") and not np.isfinite(stored).all():
                     raise UnreadableAudio(f"{path} holds NaN or infinite samples. Export it again.")
-                yield np.multiply(stored, np.float32(scale), out=np.empty(stored.shape, np.float32))
+                yield _planar(stored)
         except (soundfile.LibsndfileError, ValueError, MemoryError) as error:
             raise UnreadableAudio(f"{path} is damaged or cut short. Replace it.") from error
+
+
+def _bare_blocks(path: Path, channels: int, size: int, start: int, frames: int) -> Iterator[Audio]:
+    dtype = np.dtype(path.suffix[1:])
+    try:
+        with path.open("rb") as file:
+            file.seek(start * channels * dtype.itemsize)
+            for done in range(0, frames, size):
+                if (stored := np.fromfile(file, dtype, min(size, frames - done) * channels)).size:
+                    yield _planar(stored.reshape(-1, channels))
+    except OSError as error:
+        raise UnreadableAudio(f"Cannot read {path}: {error.strerror}. Keep the cache while a run is going.") from error
+
+
+def _planar(frames: NDArray[Any]) -> Audio:
+    audio = np.empty(frames.shape[::-1], np.float32)
+    if frames.dtype == np.int16 and frames.shape[1] == 2 and sys.byteorder == "little":
+        # A frame as one number: shifts and casts of that are vectorised, where taking every second sample is not.
+        both = frames.view(np.int32)[:, 0]
+        for first in range(0, len(both), _IN_CACHE):
+            part, out = both[first : first + _IN_CACHE], audio[:, first : first + _IN_CACHE]
+            out[0], out[1] = part << 16, part & -(2**16)
+            out *= 2**-31
+    else:
+        np.multiply(frames.T, np.float32(2**-15 if frames.dtype == np.int16 else 1), out=audio)
+    return audio
 
 
 def _promises_more(header_log: str) -> bool:

@@ -1,7 +1,10 @@
-"""What the machine is fast at, and a setting that makes it faster."""
+"""What the machine is fast at, and settings that make it faster."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,6 +22,18 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it takes
         mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """For building very many lasting objects, which Python's cycle collector would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def has_fast(precision: str, device: "torch.device") -> bool:

@@ -121,6 +121,7 @@ RUN = Section(
         "prefetch_factor": Field(integer()),
         "pin_memory": Field(boolean, False),
         "set_per_process_memory_fraction": Field(or_off(within(0, 1))),
+        "decode_once": Field(boolean, False),
         "compile": Field(boolean, False),
         "safe_mode": Field(boolean, False),
         "tensorboard": Field(boolean, False),
@@ -147,7 +148,7 @@ RUN = Section(
 )
 RUN_KEYS_OF_ONE_MACHINE = (
     *("data_path", "valid_path", "results_path", "start_check_point", "tensorboard"),
-    *("lora_checkpoint_peft", "teacher", "teacher_config_path", "unlabelled_path", "compile"),
+    *("lora_checkpoint_peft", "teacher", "teacher_config_path", "unlabelled_path", "compile", "decode_once"),
     *("device", "device_ids", "num_workers", "prefetch_factor", "pin_memory", "set_per_process_memory_fraction"),
 )
 

@@ -38,6 +38,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--num_workers", type=int, metavar="N", help="loader processes (default: up to 8 for a GPU, else 1)"
     )
     data.add_argument("--prefetch_factor", type=int, metavar="N", help="batches that each worker keeps ready")
+    _add_switch(data, "--decode_once", "keep FLAC and lossy stems uncompressed in the cache, to load faster")
     _add_switch(data, "--pin_memory", "always so on CUDA")
     data.add_argument(
         "--set_per_process_memory_fraction",

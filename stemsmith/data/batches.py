@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from stemsmith.data.examples import ExampleSource
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.hardware import keep_freed_memory
 from stemsmith.utils.log import log
 from stemsmith.utils.signals import ignore_stop_signals
 
@@ -28,7 +29,8 @@ class Batch(NamedTuple):
 def collate(examples: ExampleSource, indices: Iterable[int]) -> Batch:
     mixtures, targets, present, sources, notes = zip(*(examples[index] for index in indices), strict=True)
     length = min(it.shape[-1] for it in mixtures)  # sizes vary by step, and a resumed run's steps may straddle two
-    mixture, target = (torch.from_numpy(np.stack([it[..., :length] for it in part])) for part in (mixtures, targets))
+    mixed, stems = (np.stack([it[:, :length] for it in part]) for part in (mixtures, itertools.chain(*targets)))
+    mixture, target = torch.from_numpy(mixed), torch.from_numpy(stems).unflatten(0, (len(mixtures), -1))
     counted = None
     if any(it is not None for it in present):
         counted = torch.from_numpy(np.stack([np.ones(target.shape[1], bool) if it is None else it for it in present]))
@@ -69,6 +71,7 @@ def stream_batches(
 
 def _start_worker(number: int) -> None:
     ignore_stop_signals(number)
+    keep_freed_memory()
     # End as a forked worker does. In a spawned one, Python's clean-up can abort the thread that is sending a batch.
     atexit.register(os._exit, 0)
 

@@ -26,14 +26,19 @@ _UNREADABLE_TRIES = 100
 class Example(NamedTuple):
     mixture: Audio
     """(channels, samples)"""
-    target: Audio
-    """(output stems, channels, samples)"""
+    stems: Sequence[Audio]
+    """For each output. Not yet stacked, so that a batch copies them only once."""
     present: NDArray[np.bool_] | None
     """Which of the output stems count in the loss. None for all."""
     sources: dict[str, dict[str, Any]]
     """For each stem, the file and the second that it was cut from."""
     notes: list[str]
     """Trouble met on the way, for the main process to report."""
+
+    @property
+    def target(self) -> Audio:
+        """(output stems, channels, samples)"""
+        return np.stack(self.stems)
 
 
 class ExampleSource(Protocol):
@@ -89,10 +94,10 @@ class Examples:
         draft = _Draft(np.random.default_rng([seed, index]), size)
         stems, mixture = self._remixed(draft) if self.kind.remixes else self._aligned(index, draft)
         mixture = self.augmenter.mixture(mixture, draft.rng)
-        target = np.stack([stems[name] if name in stems else np.zeros_like(mixture) for name in self.outputs])
+        target = [stems[name] if name in stems else np.zeros_like(mixture) for name in self.outputs]
         if self.config.training.normalize:
             mean, deviation = mixture.mean(), mixture.std() or 1
-            mixture, target = (mixture - mean) / deviation, (target - mean) / deviation
+            mixture, target = (mixture - mean) / deviation, [(it - mean) / deviation for it in target]
         present = np.array([name in stems for name in self.outputs]) if self.kind.balances else None
         return Example(mixture, target, present, draft.sources, draft.notes)
 
@@ -150,7 +155,7 @@ class Examples:
 
 
 def _total(parts: Sequence[Audio]) -> Audio:
-    total = parts[0].copy()
-    for part in parts[1:]:
+    total = parts[0] + parts[1] if len(parts) > 1 else parts[0]
+    for part in parts[2:]:
         total += part
     return total

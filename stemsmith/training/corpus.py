@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from ml_collections import ConfigDict
 
 from stemsmith.data.augment import Augmenter
+from stemsmith.data.decoded import decode_once
 from stemsmith.data.examples import Blend, Examples, ExampleSource
 from stemsmith.data.holdout import hold_out
 from stemsmith.data.layouts import Listing, list_by_stem, list_songs, list_tables
@@ -20,6 +22,7 @@ from stemsmith.utils.config import output_stems
 from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths
+from stemsmith.utils.hardware import without_collector
 from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks
 
@@ -36,6 +39,7 @@ class Corpus:
     notes: list[str]
 
 
+@without_collector()
 def index_run(config: ConfigDict, thorough: bool = False) -> tuple[SongIndex, SongIndex]:
     """The training and the validation songs. `thorough` listens to every file, mixtures too."""
     run, names, kind = config.run, StemNames(config), DATASET_TYPES[config.run.dataset_type]
@@ -71,6 +75,8 @@ def gather_corpus(
     """Under dataset type 5 this sets `training.num_steps`, which follows from the songs."""
     run, (training, validation), batch = config.run, songs, global_batch(config, ranks.size)
     ranks.together(lambda: [index.require_readable() for index in songs])
+    if run.decode_once:
+        training = ranks.together(partial(decode_once, training))
     labelled = ranks.together(lambda: _examples(training, config, batch) if run.data_path else None)
     notes = list(notes_on(training, validation, config))
     if labelled and labelled.every_chunk:
