@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import time
 from contextlib import contextmanager
+from importlib import import_module
 
 import torch
 
@@ -31,11 +32,12 @@ def build(tool, folder, config):
         model = stemsmith.build_model(config)
     else:
         use_peers()
+        found = config.training.model_type, str(folder / "config.yaml")
         if tool == "msst":
-            from msst.utils.settings import get_model_from_config
-        else:
-            from pymss_core import get_model_from_config
-        model, _ = get_model_from_config(config.training.model_type, str(folder / "config.yaml"))
+            model, _ = import_module("msst.utils.settings").get_model_from_config(*found)
+        else:  # it has to be told of Mel-Band RoFormer's extra mask layer
+            layers = {"mlp_hidden_layers": config.model.mask_estimator_depth}
+            model, _ = import_module("pymss_core").get_model_from_config(*found, layers)
     model.load_state_dict(torch.load(folder / "model.ckpt", mmap=True))
     if "compiled" in tool:
         compile_blocks(model, DEVICE)

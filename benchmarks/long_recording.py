@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import ROOT
 
 import stemsmith
+from benchmarks.common import ROOT
 from stemsmith.utils.audio_writer import audio_writer
 
 RATE = 48000

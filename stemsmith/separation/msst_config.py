@@ -5,6 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.utils.config import plain
+from stemsmith.utils.model_types import CUSTOM
 
 _TRAINING = (
     *("model_type", "instruments", "target_instrument", "other_fix", "normalize", "use_amp"),
@@ -13,16 +14,23 @@ _TRAINING = (
     *("q", "coarse_loss_clip"),
 )
 _SCHEDULERS = ("linear_scheduler", "cosine_scheduler")  # beside its default
+# Left out, as other tools and older copies of these networks do not know the keys.
+_LATER_DEFAULTS = (
+    *(("use_pope", False), ("zero_dc", True), ("skip_connection", False)),
+    *(("use_torch_checkpoint", False), ("mlp_expansion_factor", 4)),
+)
 
 
 def for_msst(config: ConfigDict) -> dict[str, Any]:
     ours = _without_nulls(plain(config))
     training = {"q": 0.95, "coarse_loss_clip": True, "target_instrument": None} | ours["training"]
     scheduler = {"scheduler": training["scheduler"]} if training["scheduler"] in _SCHEDULERS else {}
+    is_ours = training["model_type"] != CUSTOM
+    model = {key: it for key, it in ours["model"].items() if not (is_ours and (key, it) in _LATER_DEFAULTS)}
     exported = {
         "audio": ours["audio"],
         # Its constructors check that these are tuples.
-        "model": {key: tuple(it) if isinstance(it, list) else it for key, it in ours["model"].items()},
+        "model": {key: tuple(it) if isinstance(it, list) else it for key, it in model.items()},
         "training": {key: training[key] for key in _TRAINING} | scheduler,
         "inference": ours["inference"],
         "augmentations": ours["augmentations"],
