@@ -322,3 +322,10 @@ def test_a_resumed_run_keeps_its_held_out_songs_and_its_place_among_the_chunks(t
     (calm, held), _ = train("calm"), train("stopped", max_steps=5)
     assert_same_run(train("stopped")[0], calm)
     assert train("calm", seed=1, num_epochs=3)[1] == held != train("other", seed=1)[1]
+
+
+def test_a_table_finds_a_file_whose_accents_are_composed_otherwise(songs, tmp_path):
+    constant(tmp_path / "\u00e9.wav", 1)
+    (table := tmp_path / "t.csv").write_text("instrum,path\nvocals,e\u0301.wav", encoding="utf-8")
+    config = tiny_config(training={"instruments": ["vocals"]})
+    assert drawn(corpus_of(config, table, dataset_type=3, valid_path=songs), 2) == {(1,)}

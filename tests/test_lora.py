@@ -15,7 +15,7 @@ from stemsmith.training.fine_tuning import from_start
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.checkpoint import read_checkpoint, write_checkpoint
 from stemsmith.utils.ranks import Ranks
-from tests.helpers import agreement, every_type, output_of, read, save_config, save_model, tiny_config
+from tests.helpers import ROOT, agreement, every_type, output_of, read, save_config, save_model, tiny_config
 from tests.runs import assert_same_run, busy_config, last_state
 
 
@@ -310,3 +310,15 @@ def test_torchs_own_fast_path_is_found_and_a_frozen_namesake_left_alone(tmp_path
         adapted(**{"lora.exclude_modules": ["out_proj"]})
     model = adapted(**{"run.freeze_layers": ["encoder", "block"]})
     assert [name for name, it in model.named_modules() if hasattr(it, "lora_A")] == ["proj"]
+
+
+def test_a_stored_lora_run_and_its_adapter_still_separate_the_same_and_resume(cli, songs, tmp_path):
+    stored, last = ROOT / "tests/stored", "last_bs_roformer.ckpt"
+    folder = shutil.copytree(stored / "format_1_lora", tmp_path / "run")
+    for model, adapter in (folder / last, None), (stored / "format_1" / last, folder / last):
+        stems = stemsmith.load(model, device="cpu", adapter=adapter).separate(read(stored / "format_1/mixture.wav"))
+        assert agreement(read(folder / "vocals_last.wav"), stems["vocals"]) > 80
+    song = shutil.copytree(songs / "song0", tmp_path / "songs/a").parent
+    paths = ["--data_path", song, "--valid_path", song, "--results_path", folder]
+    assert cli("train", "--resume", *paths, "--set", "training.num_epochs=2").status == 0
+    assert {it["step"].item() for it in last_state(folder)["training_state"]["optimizer"]["state"].values()} == {4}

@@ -1,0 +1,135 @@
+audio:
+  chunk_size: 512
+  min_mean_abs: 0.0
+  num_channels: 2
+  sample_rate: 44100
+augmentations:
+  enable: false
+  loudness: false
+  loudness_max: 1.5
+  loudness_min: 0.5
+inference:
+  batch_size: 1
+  chunk_size: null
+  normalize: false
+  num_overlap: 2
+lora: {}
+loss_multistft: {}
+model:
+  attn_dropout: 0.0
+  depth: 1
+  dim: 4
+  dim_head: 4
+  ff_dropout: 0.0
+  freq_transformer_depth: 1
+  freqs_per_bands: [4, 5]
+  heads: 1
+  linear_transformer_depth: 0
+  mask_estimator_depth: 2
+  mlp_expansion_factor: 1
+  multi_stft_hop_size: 147
+  multi_stft_normalized: false
+  multi_stft_resolution_loss_weight: 1.0
+  multi_stft_resolutions_window_sizes: [4096, 2048, 1024, 512, 256]
+  num_stems: 1
+  skip_connection: false
+  stereo: true
+  stft_hop_length: 8
+  stft_n_fft: 16
+  stft_normalized: false
+  stft_win_length: 16
+  time_transformer_depth: 1
+  use_pope: false
+  use_torch_checkpoint: false
+  zero_dc: true
+optimizer: {}
+run:
+  checkpoint_exclude_prefixes: null
+  compile: false
+  data_path: [songs]
+  data_weights: null
+  dataset_type: 1
+  decode_once: false
+  device: cpu
+  device_ids: null
+  each_metrics_in_name: false
+  freeze_layers: null
+  held_out: null
+  load_all_losses: false
+  load_all_metrics: false
+  load_best_metric: false
+  load_epoch: false
+  load_only_compatible_weights: false
+  load_optimizer: false
+  load_scheduler: false
+  lora_checkpoint_peft: null
+  metric_for_scheduler: sdr
+  metrics: null
+  num_workers: 0
+  pin_memory: false
+  pre_valid: false
+  prefetch_factor: null
+  results_path: run
+  safe_mode: false
+  save_weights_every_epoch: false
+  seed: 0
+  set_per_process_memory_fraction: null
+  source_stems: null
+  start_check_point: base.ckpt
+  stem_for_scheduler: null
+  teacher: null
+  teacher_config_path: null
+  tensorboard: false
+  train_lora_loralib: false
+  train_lora_peft: true
+  unlabelled_path: null
+  unlabelled_share: null
+  valid_path: [songs]
+training:
+  batch_size: 2
+  bypass_filter: false
+  coarse_loss_clip: true
+  decay_power: 2.0
+  early_stop: null
+  ema_momentum: 0.9
+  final_lr_ratio: null
+  grad_clip: 0.0
+  gradient_accumulation_steps: 1
+  instruments: [drums, bass, other, vocals]
+  k_sdr: 10.0
+  keep_best: 3
+  log_every: 10
+  loss: snr_loss
+  loss_coefs: null
+  lr: 0.003
+  lr_by_module: null
+  mask_init: even
+  max_bad_steps: 10
+  max_minutes: null
+  max_steps: null
+  model_type: bs_roformer
+  normalize: false
+  num_epochs: 1
+  num_hold_steps: 0
+  num_steps: 2
+  num_warmup_steps: 0
+  optimizer: adam
+  other_fix: false
+  patience: 10
+  precision: auto
+  q: 0.95
+  reduce_factor: 0.5
+  restart_cycle_epochs: 0.0
+  save_every_minutes: null
+  save_every_steps: null
+  scheduler: reducelronplateau
+  shard_optimizer: false
+  stem_files: null
+  stem_weights: null
+  target_instrument: vocals
+  use_amp: true
+  valid_every_minutes: null
+  valid_every_steps: null
+  valid_max_seconds: null
+  valid_max_songs: null
+  valid_share: 0.1
