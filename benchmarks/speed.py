@@ -39,7 +39,6 @@ def matmul_rate():
 def operations(config, backward):
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         model = stemsmith.build_model(config)
-        model.stft.inverse = lambda spectrum, samples: spectrum  # it reads values, which meta tensors lack
         model(torch.zeros(config.training.batch_size, 2, config.audio.chunk_size))
     return counter.get_total_flops() * (3 if backward else 1)
 

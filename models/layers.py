@@ -19,7 +19,8 @@ class ScaledL2Norm(nn.Module):
 
 def rescale(x: Tensor, gamma: Tensor) -> Tensor:
     x = x.float()  # in fp16 the floor would round to zero
-    return x / torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=1e-12) * (x.shape[-1] ** 0.5 * gamma)
+    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=1e-12)
+    return x * (x.shape[-1] ** 0.5 / length) * gamma  # a product's gradient takes fewer passes than a quotient's
 
 
 class FeedForward(nn.Module):

@@ -78,7 +78,8 @@ class BandSplitNetwork(nn.Module):
 
         x = self.final_norm(x)
         masks = torch.stack([self._run(estimator, x) for estimator in self.mask_estimators], dim=1)
-        return self.stft.inverse(spectrum[:, None] * self._merge_bands(masks.float()), mixture.shape[-1])
+        masked = self._merge_bands(masks.float()) * (spectrum * self.bin_weights[:, None])[:, None]
+        return self.stft.inverse(masked, mixture.shape[-1])
 
     def _along_third_axis(self, stack: nn.Module, x: Tensor) -> Tensor:
         sequences = x.flatten(0, 1)
@@ -89,12 +90,13 @@ class BandSplitNetwork(nn.Module):
         return self._run(stack, sequences).unflatten(0, x.shape[:2])
 
     def _merge_bands(self, masks: Tensor) -> Tensor:
-        """Real (b s t features of all bands) to complex (b s c f t)."""
-        masks = masks.unflatten(-1, (len(self.bins), self.channels, 2))
+        """Real (b s t features of all bands) to complex (b s c f t), summed where bands overlap."""
         if len(self.bins) > len(self.bin_weights):
-            merged = masks.new_zeros(*masks.shape[:3], len(self.bin_weights), self.channels, 2)
-            masks = merged.index_add(3, self.bins, masks)
-        return torch.view_as_complex(masks * self.bin_weights[:, None, None]).permute(0, 1, 4, 3, 2)
+            by_bin = masks.unflatten(-1, (len(self.bins), -1))
+            merged = masks.new_zeros(*masks.shape[:3], len(self.bin_weights), by_bin.shape[-1])
+            masks = merged.index_add(3, self.bins, by_bin).flatten(3)
+        channels = torch.view_as_complex(masks.unflatten(-1, (-1, 2))).unflatten(-1, (-1, self.channels)).unbind(-1)
+        return torch.stack(channels, dim=2).mT  # each frame's bins side by side in memory, as the FFT wants them
 
     def _run(self, module: nn.Module, x: Tensor) -> Tensor:
         return run_recomputed(module, x) if self.recompute and torch.is_grad_enabled() else module(x)

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stemsmith.models.overlap_add import overlap_add
+
 
 class STFT(nn.Module):
     window: Tensor
@@ -27,8 +29,10 @@ class STFT(nn.Module):
         return spectrum.unflatten(0, audio.shape[:-1])
 
     def inverse(self, spectrum: Tensor, samples: int) -> Tensor:
-        flat = spectrum.flatten(0, -3)
-        audio = torch.istft(
-            flat, self.n_fft, self.hop, len(self.window), self.window, normalized=self.normalized, length=samples
-        )
-        return audio.unflatten(0, spectrum.shape[:-2])
+        """`torch.istft`, less its check of the window, for which every call would wait on the GPU."""
+        first, size = (self.n_fft - len(self.window)) // 2, len(self.window)
+        frames = torch.fft.irfft(spectrum.mT, self.n_fft, norm="ortho" if self.normalized else "backward")
+        audio = overlap_add(frames[..., first : first + size] * self.window, self.hop)
+        envelope = overlap_add(self.window.square().expand(frames.shape[-2], -1), self.hop)
+        kept = slice(self.n_fft // 2 - first, self.n_fft // 2 - first + samples)
+        return audio[..., kept] / envelope[kept]

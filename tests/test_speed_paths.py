@@ -1,5 +1,7 @@
 """What is there for speed gives the results of the plain formula."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from hypothesis import given
@@ -9,7 +11,9 @@ from torch.utils.flop_counter import FlopCounterMode
 import stemsmith
 from stemsmith.models import network, recompute
 from stemsmith.models.band_layers import BandSplit, MaskEstimator
-from stemsmith.training.losses import modulus
+from stemsmith.models.stft import STFT
+from stemsmith.training import muon
+from stemsmith.training.losses import build_loss, modulus
 from stemsmith.utils.hardware import has_fast
 from tests.helpers import agreement, every_type, tiny_config
 from tests.runs import started
@@ -28,6 +32,46 @@ def test_the_modulus_and_its_gradient_are_those_of_torchs_stft(n_fft, share, hop
         ours = modulus.mean_modulus(audio, n_fft, hop, window)
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(*(torch.autograd.grad((weights * it).sum(), audio) for it in (ours, expected)))
+
+
+@given(
+    n_fft=st.integers(8, 200),
+    share=st.floats(0.5, 1),
+    overlap=st.floats(0.1, 0.9),
+    samples=st.integers(1, 900),
+    normalized=st.booleans(),
+)
+def test_the_inverse_and_its_gradient_are_those_of_torchs_istft(n_fft, share, overlap, samples, normalized):
+    window = int(share * n_fft)
+    stft = STFT(n_fft, max(1, int(overlap * window)), window, normalized)
+    spectrum = torch.randn_like(stft(torch.zeros(2, samples)), dtype=torch.complex128, requires_grad=True)
+    stft, weights = stft.double(), torch.randn(2, samples)
+    expected = torch.istft(spectrum, n_fft, stft.hop, window, stft.window, normalized=normalized, length=samples)
+    ours = stft.inverse(spectrum, samples)
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad((weights * it).sum(), spectrum) for it in (ours, expected)))
+
+
+@every_type
+@pytest.mark.parametrize("loss", ["default", "snr_loss", "l1_loss"])
+def test_no_value_is_read_on_the_way_to_a_gradient(model_type, loss, monkeypatch):
+    """On a GPU, reading one waits for all queued work. Meta tensors have none to read."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it does not know the meta device
+    config = tiny_config(model_type, training={"loss": loss})
+    model, stems = stemsmith.build_model(config).to("meta"), torch.empty(2, 4, 2, 8192, device="meta")
+    build_loss(config)(model(stems.sum(dim=1)), stems, stems.sum(dim=1)).backward()
+    assert all(it.grad is not None for it in model.parameters() if it.requires_grad)
+
+
+@pytest.mark.parametrize("steps", [1, 3, 5, 12])
+@pytest.mark.parametrize("rank", [2, 16])
+def test_muons_steps_on_a_wide_matrix_are_the_plain_ones(steps, rank):
+    matrices = torch.randn(3, 16, rank) @ torch.randn(3, rank, 200) + 0.01 * torch.randn(3, 16, 200)
+    x = (matrices / matrices.norm(dim=(1, 2), keepdim=True)).double()
+    for _ in range(steps):
+        gram = x @ x.mT
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    assert agreement(x, muon._orthogonalise(matrices, steps).double()) > 30  # as near as torch's own, in bf16
 
 
 @given(st.lists(st.sampled_from([4, 8, 12]), min_size=1, max_size=7))

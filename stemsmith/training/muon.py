@@ -71,10 +71,18 @@ def _orthogonalise(matrices: Tensor, steps: int) -> Tensor:
         return _orthogonalise(matrices.mT, steps).mT
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     x = x.bfloat16() if x.is_cuda else x
-    for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
+    # Steps taken at once spare a wide matrix most of its work, but their rounding errors grow twelvefold in each.
+    at_once = 5 if x.dtype != torch.bfloat16 and x.shape[2] > 1.5 * x.shape[1] else 1
+    for done in range(0, steps, at_once):
+        x = _product_of_steps(x @ x.mT, min(at_once, steps - done)) @ x
     return x
+
+
+def _product_of_steps(gram: Tensor, steps: int) -> Tensor:
+    """A step multiplies x by a polynomial of its Gram matrix, and the next Gram matrix follows without x."""
+    factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+    factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+    return factor if steps == 1 else _product_of_steps(factor @ gram @ factor, steps - 1) @ factor
 
 
 def _adamw_update(parameters: list[Any], state: Any, group: dict[str, Any]) -> None:

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stemsmith.models.overlap_add import overlap_add
+
 _BLOCK = {"cpu": 2**19}  # values at a time: what stays in a CPU's cache
 _LARGE_BLOCK = 2**25
 
@@ -25,24 +27,25 @@ class _SumOfModuli(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, signals: Tensor, n_fft: int, hop: int, window: Tensor) -> Tensor:
-        frames = signals.unfold(-1, len(window), hop)
-        sums, gradient = signals.new_zeros(len(signals)), torch.zeros_like(signals)
-        at_once = max(1, _BLOCK.get(signals.device.type, _LARGE_BLOCK) // (n_fft * len(signals)))
-        for first in range(0, frames.shape[1], at_once):
-            spectrum = torch.fft.rfft(frames[:, first : first + at_once] * window, n_fft)
-            modulus = spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag).sqrt_()
-            sums += modulus.sum(dim=(1, 2))
-            if ctx.needs_input_grad[0]:
-                # The modulus's gradient is the phase. The inverse counts twice each bin that has a mirror image.
-                scale = modulus.clamp_(min=1e-20).reciprocal_()
-                scale[..., 1 : (n_fft + 1) // 2] /= 2
-                pieces = torch.fft.irfft(spectrum.mul_(scale), n_fft, norm="forward")[..., : len(window)] * window
-                size = (pieces.shape[1] - 1) * hop + len(window)
-                added = torch.ops.aten.unfold_backward(pieces, (len(signals), size), 1, len(window), hop)
-                gradient[:, first * hop : first * hop + size] += added
+        frames, gradient = signals.unfold(-1, len(window), hop), torch.zeros_like(signals)
+        frames_at_once = max(1, _BLOCK.get(signals.device.type, _LARGE_BLOCK) // n_fft)
+        signals_at_once = max(1, frames_at_once // frames.shape[1])
+        for rows, into in zip(frames.split(signals_at_once), gradient.split(signals_at_once), strict=True):
+            for first in range(0, rows.shape[1], frames_at_once):
+                added = overlap_add(_gradient(rows[:, first : first + frames_at_once], n_fft, window), hop)
+                into[:, first * hop : first * hop + added.shape[1]] += added
         ctx.save_for_backward(gradient)
-        return sums
+        return (signals * gradient).sum(dim=1)  # Euler's theorem: the sum grows in proportion to the signal
 
     @staticmethod
     def backward(ctx: Any, of_sums: Tensor) -> tuple[Tensor, None, None, None]:
         return of_sums[:, None] * ctx.saved_tensors[0], None, None, None
+
+
+def _gradient(frames: Tensor, n_fft: int, window: Tensor) -> Tensor:
+    """Of the sum of each frame's moduli. That of a modulus is its phase."""
+    phases = torch.fft.rfft(frames * window, n_fft).sgn_()
+    # The inverse counts each bin twice, apart from those that have no mirror image.
+    phases[..., 0] *= 2
+    phases[..., (n_fft + 1) // 2 :] *= 2
+    return torch.fft.irfft(phases, n_fft, norm="forward")[..., : len(window)].mul_(window / 2)
