@@ -15,6 +15,9 @@ from stemsmith.utils.fields import (
     several,
 )
 
+CHANGE_NO_WEIGHTS = ("*dropout", "use_torch_checkpoint", "multi_stft_*")
+"""Keys of `model` under whose other values the weights mean the same."""
+
 CUSTOM = "custom"
 """What a config says in place of an import path, which only the caller may name."""
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,20 +17,18 @@ from stemsmith.utils.devices import usable_cores
 from stemsmith.utils.errors import UnreadableAudio
 from stemsmith.utils.files import atomic_write, make_output_folder
 from stemsmith.utils.streams import BLOCK
+from stemsmith.utils.threads import thread_pool
 
 
 def decode_once(index: SongIndex) -> SongIndex:
     """The same songs, sample for sample, read from the cache."""
     everything = (file for song in index.songs for part in song.parts for file in part.files)
     files = list(dict.fromkeys(it for it in everything if not it.is_lossless or it.path.suffix.lower() == ".flac"))
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
+    with thread_pool(usable_cores()) as pool:
         done = tqdm(
             pool.map(_with_copy, files), "decoding", len(files), unit="file", leave=False, delay=1, disable=None
         )
         copies = dict(zip(files, done, strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
     def copied(stem: Stem) -> Stem:
         sides = stem.added, stem.subtracted

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ from stemsmith.utils.devices import usable_cores
 from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import write_text
 from stemsmith.utils.log import log
+from stemsmith.utils.threads import thread_pool
 
 _COLUMNS = ["size", "modified_ns", "sample_rate", "channels", "frames", "levels", "clipped"]
 
@@ -50,8 +50,7 @@ def index_files(root: Path, sources: Iterable[Source], with_loudness: bool) -> d
                     (source, stamp)
                 )
 
-        pool = ThreadPoolExecutor(min(16, usable_cores() + 1))  # decoding and NumPy let go of the GIL
-        try:
+        with thread_pool(min(16, usable_cores() + 1)) as pool:  # decoding and NumPy let go of the GIL
             results = pool.map(lambda links: _examine(links[0][0], with_loudness), unknown.values())
             shown = tqdm(
                 results, f"indexing {root.name}", len(unknown), unit="file", leave=False, delay=1, disable=None
@@ -59,8 +58,6 @@ def index_files(root: Path, sources: Iterable[Source], with_loudness: bool) -> d
             for result, links in zip(shown, unknown.values(), strict=True):
                 for source, stamp in links:
                     found[source] = result if isinstance(result, str) else _note(rows, source, stamp, result)
-        finally:
-            pool.shutdown(cancel_futures=True)
     return found
 
 

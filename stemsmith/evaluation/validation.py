@@ -1,7 +1,6 @@
 """Finds validation songs and has them scored, on one device or several."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 from queue import SimpleQueue
@@ -23,6 +22,7 @@ from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike, as_paths
 from stemsmith.utils.log import log
 from stemsmith.utils.metric_names import metrics_to_score
+from stemsmith.utils.threads import thread_pool
 
 T = TypeVar("T")
 
@@ -76,12 +76,9 @@ def evaluate(
         finally:
             idle.put(worker)
 
-    pool = ThreadPoolExecutor(len(workers))
-    try:
+    with thread_pool(len(workers)) as pool:
         spread = pool.map if len(workers) > 1 else map  # in the main thread, Ctrl-C need not wait for a song
         shares = list(with_progress(spread(score, songs), len(songs)))
-    finally:
-        pool.shutdown(cancel_futures=True)
     return merge(shares, [song.name for song in songs], songs_by_folder(songs, roots))
 
 

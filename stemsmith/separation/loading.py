@@ -21,11 +21,10 @@ from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.hardware import has_fast
 from stemsmith.utils.log import log
-from stemsmith.utils.model_types import CUSTOM
+from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS, CUSTOM
 from stemsmith.utils.names import matches_any
 
 _LEAVE_NO_TRACE_IN_SHAPES = ("stft_n_fft", "stft_hop_length", "stft_win_length", "stereo", "skip_connection")
-_CHANGE_NO_WEIGHTS = ("*dropout", "use_torch_checkpoint", "multi_stft_*")
 
 
 class ModelFiles(NamedTuple):
@@ -129,7 +128,7 @@ def require_same_network(checkpoint: Checkpoint, config: ConfigDict) -> None:
     require_same_meaning(checkpoint, config)
     trained = plain(resolve_config(checkpoint.config).model) if checkpoint.config else {}
     for key, before in trained.items():
-        if (now := plain(config.model.get(key))) != before and not matches_any(key, _CHANGE_NO_WEIGHTS):
+        if (now := plain(config.model.get(key))) != before and not matches_any(key, CHANGE_NO_WEIGHTS):
             raise UserError(f"{checkpoint.path} was trained with model.{key} {before}, not {now}. Undo the change.")
 
 

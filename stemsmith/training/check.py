@@ -21,7 +21,7 @@ from stemsmith.separation.separator import Separator
 from stemsmith.training.corpus import Corpus, gather_corpus, index_run, notes_on
 from stemsmith.training.criterion import Criterion
 from stemsmith.training.fine_tuning import from_last, from_start
-from stemsmith.training.job import default_workers, explaining_memory
+from stemsmith.training.job import count_workers, explaining_memory
 from stemsmith.training.msst_state import continue_msst
 from stemsmith.training.resume import require_resumable
 from stemsmith.training.run_folder import RunFolder
@@ -71,7 +71,7 @@ def check(config: ConfigDict, model_type: str | None, resume: bool, examples_fol
         trainer = Trainer(model, config, device, Ranks())
         if not last:
             continue_msst(start, trainer, Progress(), prepared.is_exact)
-        workers = default_workers(device) if run.num_workers is None else run.num_workers
+        workers = count_workers(run.num_workers, device)
         weights = str(origin.path) if (origin := last or start) else "new"
         log.info(
             "\n".join(
@@ -122,9 +122,8 @@ def _trial(trainer: Trainer, corpus: Corpus, workers: int) -> str:
     firsts = range(0, settings.batch_size * settings.gradient_accumulation_steps, settings.batch_size)
     group, loading = _timed(lambda: [collate(corpus.examples, range(at, at + settings.batch_size)) for at in firsts])
     step, stepping = _timed(lambda: trainer.step(group))
-    if (
-        stepping < _PATIENCE_SECONDS or config.run.compile
-    ):  # the first also allocates, and lacks the optimizer's state in its peak
+    # The first step also allocates or compiles, and lacks the optimizer's state in its peak.
+    if stepping < _PATIENCE_SECONDS or config.run.compile:
         step, stepping = _timed(lambda: trainer.step(group))
     if step.fault:
         raise UserError(f"The first steps fail: {step.fault}. Lower training.lr, or use another training.precision.")

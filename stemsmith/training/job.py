@@ -90,7 +90,7 @@ class _Job:
         last = self._claim(resume) if existed else None
         if last:
             require_resumable(last, config)
-        self.workers = default_workers(device) if run.num_workers is None else run.num_workers
+        self.workers = count_workers(run.num_workers, device)
         songs = ranks.together(lambda: index_run(config))
 
         location = None if last else run.start_check_point
@@ -190,5 +190,7 @@ def _require_agreement(config: ConfigDict, circumstances: Circumstances, ranks: 
             )
 
 
-def default_workers(device: torch.device) -> int:
+def count_workers(asked: int | None, device: torch.device) -> int:
+    if asked is not None:
+        return asked
     return 1 if device.type == "cpu" else max(1, min(8, usable_cores() // max(1, torch.cuda.device_count()) - 1))
