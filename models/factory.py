@@ -10,6 +10,7 @@ from torch import nn
 from stemsmith.models.band_layers import MaskEstimator
 from stemsmith.models.bands import fixed_bands, mel_bands
 from stemsmith.models.custom import build_custom
+from stemsmith.models.magnitudes import start_with_magnitudes
 from stemsmith.models.network import BandSplitNetwork
 from stemsmith.models.stft import STFT
 from stemsmith.models.trunks import Trunk, conformer_trunk, mamba_trunk, roformer_trunk
@@ -47,6 +48,8 @@ def build_model(config: ConfigSource, *, model_type: str | None = None) -> nn.Mo
         for module in network.modules():
             if isinstance(module, MaskEstimator):
                 module.start_near(1 / len(training.instruments))
+    if training.feature_init == "magnitudes":
+        start_with_magnitudes(network)
     return network
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 import stemsmith
+from stemsmith.separation.msst_config import for_msst
 from stemsmith.training.optimization import Optimization
-from stemsmith.training.optimizers import OPTIMIZERS
+from stemsmith.training.optimizers import OPTIMIZERS, build_optimizer
 from stemsmith.training.schedules import Schedule
 from stemsmith.utils.ranks import Ranks
 from tests.helpers import agreement, logged, tiny_config
@@ -47,6 +48,14 @@ def test_muon_is_torchs_on_any_tensor_and_adamw_on_vectors(adjusted, torch_name)
             optimizer.step()
     assert agreement(matrix - start, conv.weight.flatten(1) - start) > 30  # torch iterates in bf16
     torch.testing.assert_close(conv.bias, vector)
+
+
+@pytest.mark.parametrize("name", ["muon", "adamw"])
+def test_a_recipe_takes_adamws_options_under_either_optimizer(name):
+    config = stemsmith.load_config("bs_roformer_small", {"training.optimizer": name, "optimizer.weight_decay": 0.03})
+    groups = build_optimizer(stemsmith.build_model(config), config, shard=False).param_groups
+    assert {group["weight_decay"] for group in groups} == {0.03}
+    assert "muon_modules" not in for_msst(config)["optimizer"]
 
 
 def test_rates_by_module_match_whole_segments_and_the_longest_wins():

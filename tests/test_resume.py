@@ -162,6 +162,17 @@ def test_a_change_that_cannot_be_honoured_is_refused_and_touches_nothing(cli, co
     assert {file: file.read_bytes() for file in copy_of_run.iterdir()} == before
 
 
+def test_a_run_goes_on_as_it_began_though_its_recipe_was_tuned_since(cli, songs, tmp_path):
+    then = {"training.optimizer": "adamw", "audio.chunk_size": 30_000, "training.valid_max_seconds": 1}
+    short = {"training.num_epochs": 1, "training.num_steps": 1, "training.ema_momentum": 0}
+    stemsmith.train(stemsmith.load_config("bs_roformer_small", then | short), songs, songs, tmp_path, num_workers=0)
+    again = ["train", "--resume", "--results_path", tmp_path, "--set", "training.num_epochs=2", "--config_path"]
+    outcome = cli(*again, "bs_roformer")
+    assert outcome.status == 2 and "model.dim: 64 -> 384" in outcome.err
+    outcome = cli(*again, "bs_roformer_small")
+    assert (outcome.status, outcome.err.count("Changed"), logged(tmp_path)[-1]["step"]) == (0, 1, 2)
+
+
 def test_flags_that_are_not_given_again_keep_their_values(songs, tmp_path, caplog):
     stemsmith.train(tiny_config(), songs, songs, tmp_path, seed=5, dataset_type=4)
     stemsmith.train(tiny_config(training={"num_epochs": 2}), results_path=tmp_path, resume=True)

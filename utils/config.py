@@ -78,6 +78,11 @@ def recipes() -> dict[str, Path]:
     return {file.stem: file for file in sorted(files) if file.suffix == ".yaml"}
 
 
+def is_recipe(source: ConfigSource) -> bool:
+    """A file of the same name comes first."""
+    return not isinstance(source, (Mapping, ConfigDict)) and str(source) in recipes() and not Path(source).is_file()
+
+
 def plain(value: Any) -> Any:
     """A deep copy in dicts, lists and scalars, which YAML and a safe checkpoint can both hold."""
     if isinstance(value, (Mapping, ConfigDict)):

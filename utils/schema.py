@@ -62,6 +62,7 @@ TRAINING = Section(
         "grad_clip": Field(non_negative, 0.0),
         "ema_momentum": Field(fraction, 0.0),
         "mask_init": Field(choice("random", "even"), "random"),
+        "feature_init": Field(choice("random", "magnitudes"), "random"),
         "normalize": Field(boolean, False),
         "use_amp": Field(boolean, True),
         "precision": Field(choice("auto", "fp32", "bf16", "fp16"), "auto"),
@@ -89,6 +90,9 @@ TRAINING = Section(
         "single_target_from_mixture",
     ),
 )
+
+MUON_SECTIONS = ("muon_modules", "muon_group", "adam_group")
+"""The keys of `optimizer` that only Muon reads."""
 
 INFERENCE = Section(
     {

@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 
 from stemsmith.utils.config import plain
 from stemsmith.utils.model_types import CUSTOM
+from stemsmith.utils.schema import MUON_SECTIONS
 
 _TRAINING = (
     *("model_type", "instruments", "target_instrument", "other_fix", "normalize", "use_amp"),
@@ -36,8 +37,9 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
         "augmentations": ours["augmentations"],
     }
     if training["optimizer"] == "muon":
-        ours["optimizer"].pop("muon_modules", None)
-        ours["optimizer"] = {"muon_group": {}, "adam_group": {}} | ours["optimizer"]
+        ours["optimizer"] = {name: ours["optimizer"].get(name, {}) for name in ("muon_group", "adam_group")}
+    else:
+        ours["optimizer"] = {key: it for key, it in ours["optimizer"].items() if key not in MUON_SECTIONS}
     return exported | {name: ours[name] for name in ("optimizer", "loss_multistft") if ours[name]}
 
 

@@ -16,6 +16,7 @@ from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Field, parse_field, several, text
 from stemsmith.utils.names import is_within
+from stemsmith.utils.schema import MUON_SECTIONS
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
             raise UserError(f"optimizer.muon_modules names {min(unknown)}, which is no module. Try layers.")
         groups, options = _groups(model, settings, _muon_sections(options), modules), {}
     else:
+        # A recipe's settings for Muon must not stand in the way of `--set training.optimizer=...`.
+        options = {key: it for key, it in options.items() if key not in MUON_SECTIONS}
         _check_keys("optimizer", options, inspect.signature(optimizer_class).parameters.keys() - {"params", "lr"})
         groups = _groups(model, settings, {})
     if OPTIMIZERS[name].fuses and not {"fused", "foreach", "differentiable"} & options.keys() and _can_fuse(model):
@@ -100,7 +103,8 @@ def _check_keys(section: str, options: Mapping[str, Any], accepted: Collection[s
 
 
 def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    _check_keys("optimizer", options, muon.DEFAULTS)
+    """AdamW's options may also stand outside the groups, and then go to each group that has them."""
+    _check_keys("optimizer", options, [*muon.DEFAULTS, *muon.DEFAULTS["adam_group"]])
     sections = {}
     for name, defaults in muon.DEFAULTS.items():
         given = options.get(name) or {}
@@ -109,7 +113,7 @@ def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         if given.get("weight_decouple"):  # it always is
             del given["weight_decouple"]
         _check_keys(f"optimizer.{name}", given, ["lr", *defaults])
-        sections[name] = defaults | given
+        sections[name] = {key: options.get(key, default) for key, default in defaults.items()} | given
     return sections
 
 

@@ -17,6 +17,7 @@ from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain, resolve_config, separation_chunk, trains_lora
 from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS
 from stemsmith.utils.names import dotted_items, matches_any
 
 # The weights, or the optimizer's state, mean nothing under other values of these.
@@ -24,10 +25,10 @@ _FIXED = (
     *("model.*", "audio.sample_rate", "audio.num_channels"),
     *("training.model_type", "training.instruments", "training.target_instrument", "training.optimizer"),
 )
-_FREE_ALL_THE_SAME = ("model.*dropout", "model.use_torch_checkpoint", "model.multi_stft_*")
+_FREE_ALL_THE_SAME = tuple(f"model.{key}" for key in CHANGE_NO_WEIGHTS)
 _FIXED_UNDER_LORA = ("lora.*", "run.train_lora_*", "run.freeze_layers")
 _ONLY_AT_THE_START = (
-    *("run.pre_valid", "run.start_check_point", "run.load_*", "training.mask_init"),
+    *("run.pre_valid", "run.start_check_point", "run.load_*", "training.*_init"),
     *("run.source_stems", "run.checkpoint_exclude_prefixes", "run.lora_checkpoint_peft"),
 )
 _ADD_STATE_WHEN_ON = ("optimizer.amsgrad", "optimizer.centered", "optimizer.momentum")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from stemsmith.utils.config import ConfigSource, read_config, resolve_config, trains_lora
+from stemsmith.utils.config import ConfigSource, is_recipe, plain, read_config, resolve_config, trains_lora
 from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
@@ -45,6 +45,9 @@ def run_config(
         }
         hint = (earlier.get("training") or {}).get("model_type")
         config = resolve_config(given or earlier, {**inherited, **overrides}, model_type, hint)
+        if source is not None and is_recipe(source) and _same_network(config, resolve_config(earlier)):
+            # A recipe may have been tuned since the run began. The run goes on as it was.
+            config = resolve_config(earlier, overrides, model_type)
     elif start:
         from stemsmith.separation.loading import config_for, open_model
 
@@ -64,6 +67,10 @@ def run_config(
     for note in loss_notes(config):
         log.warning(note)
     return config
+
+
+def _same_network(one: ConfigDict, other: ConfigDict) -> bool:
+    return one.training.model_type == other.training.model_type and plain(one.model) == plain(other.model)
 
 
 def _safe_to_store(address: str) -> str:
