@@ -1,6 +1,6 @@
 # A four-stem Mel-Band Conformer that learns in minutes on a CPU. For trying things out, not for quality.
 audio:
-  chunk_size: 88064
+  chunk_size: 22528
   min_mean_abs: 0.001
 
 model:
@@ -23,16 +23,25 @@ model:
 training:
   model_type: mel_band_conformer
   instruments: [drums, bass, other, vocals]
-  num_epochs: 8
-  num_steps: 250
-  batch_size: 2
-  optimizer: adamw
-  lr: 2.0e-3
-  patience: 1
+  num_epochs: 4
+  num_steps: 1000
+  batch_size: 4
+  optimizer: muon
+  lr: 3.0e-3
+  scheduler: linear_scheduler
+  num_warmup_steps: 15
   grad_clip: 1
   loss: snr_loss
   mask_init: even
+  feature_init: magnitudes
   ema_momentum: 0.995
+
+optimizer:
+  muon_modules: [layers]
+
+inference:
+  num_overlap: 4
+  batch_size: 4
 
 augmentations:
   enable: true

@@ -1,0 +1,69 @@
+"""What each choice in `bs_roformer_small` is worth, on songs held out of the training set. Needs ../shared."""
+
+import json
+import multiprocessing
+import statistics
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+
+import stemsmith
+from benchmarks.common import SONGS
+from stemsmith.utils.hardware import keep_freed_memory
+
+RECIPE = "bs_roformer_small"
+HELD_OUT = ("MusicDelta_Beatles", "MusicDelta_Country1", "Potassium")
+STEPS = 400
+
+# Each undoes one choice of the recipe, towards what a config written for MSST means.
+UNDONE = {
+    "random features": {"training.feature_init": "random"},
+    "random masks": {"training.mask_init": "random"},
+    "L1 loss": {"training.loss": "l1_loss"},
+    "Adam at 1e-3": {"training.optimizer": "adam", "training.lr": 1e-3},
+    "a constant rate": {"training.scheduler": "ReduceLROnPlateau"},
+    "one chunk of 2 s": {"audio.chunk_size": 88064, "training.batch_size": 1},
+    "silent chunks kept": {"audio.min_mean_abs": 0},
+}
+BASELINE = {key: value for settings in UNDONE.values() for key, value in settings.items()} | {"training.grad_clip": 0}
+ROWS = {"the recipe": ({}, 3), "the baseline": (BASELINE, 3), **{name: (it, 1) for name, it in UNDONE.items()}}
+
+
+def train(settings, steps, seed, training, validation, **run):
+    """The last weights' mean SDR, and the seconds up to the last step."""
+    keep_freed_memory()  # as the commands do
+    short = {"training.num_epochs": 1, "training.num_steps": steps, "training.ema_momentum": 0}
+    short |= {"training.log_every": 1, "inference.num_overlap": 2}
+    config = stemsmith.load_config(RECIPE, short | settings)
+    with tempfile.TemporaryDirectory() as folder:
+        stemsmith.train(config, training, validation, folder, seed=seed, **run)
+        *_, before_last, last = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
+    return last["valid/sdr"], before_last["seconds"] * steps / (steps - 1)  # the last row's time has the validation
+
+
+def on_one_core(settings, seed):
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as home:
+        halves = {False: Path(home, "train"), True: Path(home, "valid")}
+        for song in filter(Path.is_dir, (SONGS / "train").iterdir()):
+            (half := halves[song.name in HELD_OUT]).mkdir(exist_ok=True)
+            (half / song.name).symlink_to(song.resolve())
+        return train(settings, STEPS, seed, halves[False], halves[True], num_workers=0, device="cpu")
+
+
+def main(names):
+    with ProcessPoolExecutor(torch.get_num_threads(), multiprocessing.get_context("spawn")) as pool:
+        runs = {it: [pool.submit(on_one_core, ROWS[it][0], seed) for seed in range(ROWS[it][1])] for it in names}
+        for name, futures in runs.items():
+            scores, seconds = zip(*(it.result() for it in futures), strict=True)
+            each = ", ".join(f"{it:.2f}" for it in scores)
+            print(
+                f"| {name} | {statistics.mean(scores):.2f} dB ({each}) | {statistics.mean(seconds):.0f} s |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ROWS)
