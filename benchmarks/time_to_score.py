@@ -61,8 +61,8 @@ def main(home):
         print(f"msst: step {step}, {seconds:.0f} s, {score:.2f} dB", flush=True)
         if score > goal:
             goal, their_seconds = score, seconds
-    for steps in OUR_STEPS:  # whole runs, as the rate must have fallen by the end
-        score, seconds = train({}, steps, 0, SONGS / "train", SONGS / "test", device="cpu")
+    for steps in OUR_STEPS:
+        _, score, seconds = train({}, steps, 0, SONGS / "train", SONGS / "test", device="cpu")
         print(f"ours: {steps} steps, {seconds:.0f} s, {score:.2f} dB", flush=True)
         if score >= goal:
             print(f"{goal:.2f} dB in {seconds / their_seconds:.1%} of msst's {their_seconds:.0f} s")

@@ -25,8 +25,6 @@ training:
   batch_size: 4
   optimizer: muon
   lr: 3.0e-3
-  scheduler: linear_scheduler
-  num_warmup_steps: 15
   grad_clip: 1
   loss: snr_loss
   mask_init: even
