@@ -4,8 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stemsmith.models.overlap_add import overlap_add
-
 
 class STFT(nn.Module):
     window: Tensor
@@ -19,9 +17,10 @@ class STFT(nn.Module):
         """`(..., samples)` to complex `(..., bins, frames)`."""
         samples = audio.shape[-1]
         padded = max(samples, self.n_fft // 2 + 1)  # reflection needs this much to reflect
-        if padded % self.hop > len(self.window) // 4:
+        covered = padded - self.n_fft % 2  # centring adds a sample less to an odd size
+        if covered % self.hop > len(self.window) // 4:
             # Only the faint edge of the last window would cover the end, and inverting divides by it.
-            padded += -padded % self.hop
+            padded += -covered % self.hop
         flat = F.pad(audio.float().flatten(0, -2), (0, padded - samples))
         spectrum = torch.stft(
             flat, self.n_fft, self.hop, len(self.window), self.window, normalized=self.normalized, return_complex=True
@@ -32,7 +31,12 @@ class STFT(nn.Module):
         """`torch.istft`, less its check of the window, for which every call would wait on the GPU."""
         first, size = (self.n_fft - len(self.window)) // 2, len(self.window)
         frames = torch.fft.irfft(spectrum.mT, self.n_fft, norm="ortho" if self.normalized else "backward")
-        audio = overlap_add(frames[..., first : first + size] * self.window, self.hop)
-        envelope = overlap_add(self.window.square().expand(frames.shape[-2], -1), self.hop)
+        audio = _overlap_add(frames[..., first : first + size] * self.window, self.hop)
+        envelope = _overlap_add(self.window.square().expand(frames.shape[-2], -1), self.hop)
         kept = slice(self.n_fft // 2 - first, self.n_fft // 2 - first + samples)
         return audio[..., kept] / envelope[kept]
+
+
+def _overlap_add(frames: Tensor, hop: int) -> Tensor:
+    *leading, count, size = frames.shape
+    return torch.ops.aten.unfold_backward(frames, (*leading, (count - 1) * hop + size), len(leading), size, hop)

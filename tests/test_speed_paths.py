@@ -34,6 +34,26 @@ def test_the_modulus_and_its_gradient_are_those_of_torchs_stft(n_fft, share, hop
     torch.testing.assert_close(*(torch.autograd.grad((weights * it).sum(), audio) for it in (ours, expected)))
 
 
+def test_an_error_that_fades_into_denormal_numbers_has_a_modulus():
+    audio = (torch.randn(2, 40_000) * torch.exp(-torch.arange(40_000) / 300)).requires_grad_()
+    window = torch.hann_window(2048)
+    ours = modulus.mean_modulus(audio, 2048, 147, window)
+    expected = torch.stft(audio.double(), 2048, 147, window=window.double(), return_complex=True).abs().mean((1, 2))
+    torch.testing.assert_close(ours, expected.float())
+    assert torch.autograd.grad(ours.sum(), audio)[0].isfinite().all()
+
+
+def test_an_odd_transform_covers_the_last_samples():
+    stft, audio = STFT(2047, 1500, 2047, normalized=False), torch.randn(1, 45_000)
+    torch.testing.assert_close(stft.inverse(stft(audio), 45_000), audio, atol=1e-4, rtol=0)
+
+
+def test_torch_func_can_differentiate_a_network():
+    model, mixture = stemsmith.build_model(tiny_config()), torch.randn(1, 2, 4096, requires_grad=True)
+    [expected] = torch.autograd.grad(model(mixture).sum(), mixture)
+    assert agreement(expected, torch.func.grad(lambda it: model(it).sum())(mixture)) > 80
+
+
 @given(
     n_fft=st.integers(8, 200),
     share=st.floats(0.5, 1),

@@ -6,8 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stemsmith.models.overlap_add import overlap_add
-
 _BLOCK = {"cpu": 2**19}  # values at a time: what stays in a CPU's cache
 _LARGE_BLOCK = 2**25
 
@@ -27,13 +25,14 @@ class _SumOfModuli(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, signals: Tensor, n_fft: int, hop: int, window: Tensor) -> Tensor:
-        frames, gradient = signals.unfold(-1, len(window), hop), torch.zeros_like(signals)
+        audible = F.hardshrink(signals, 1e-20)  # the phase of a denormal number can come out as NaN
+        frames, gradient = audible.unfold(-1, len(window), hop), torch.zeros_like(signals)
         frames_at_once = max(1, _BLOCK.get(signals.device.type, _LARGE_BLOCK) // n_fft)
         signals_at_once = max(1, frames_at_once // frames.shape[1])
         for rows, into in zip(frames.split(signals_at_once), gradient.split(signals_at_once), strict=True):
             for first in range(0, rows.shape[1], frames_at_once):
-                added = overlap_add(_gradient(rows[:, first : first + frames_at_once], n_fft, window), hop)
-                into[:, first * hop : first * hop + added.shape[1]] += added
+                pieces = _gradient(rows[:, first : first + frames_at_once], n_fft, window)
+                _overlap_add(into[:, first * hop :], pieces, hop)
         ctx.save_for_backward(gradient)
         return (signals * gradient).sum(dim=1)  # Euler's theorem: the sum grows in proportion to the signal
 
@@ -49,3 +48,10 @@ def _gradient(frames: Tensor, n_fft: int, window: Tensor) -> Tensor:
     phases[..., 0] *= 2
     phases[..., (n_fft + 1) // 2 :] *= 2
     return torch.fft.irfft(phases, n_fft, norm="forward")[..., : len(window)].mul_(window / 2)
+
+
+def _overlap_add(signals: Tensor, frames: Tensor, hop: int) -> None:
+    """A hop's width of every frame at a time, which is twice as fast as torch's own, sample by sample."""
+    for first in range(0, frames.shape[-1], hop):
+        columns = frames[..., first : first + hop]
+        signals[:, first:].unfold(-1, columns.shape[-1], hop)[:, : frames.shape[1]].add_(columns)
