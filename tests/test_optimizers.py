@@ -55,7 +55,14 @@ def test_a_recipe_takes_adamws_options_under_either_optimizer(name):
     config = stemsmith.load_config("bs_roformer_small", {"training.optimizer": name, "optimizer.weight_decay": 0.03})
     groups = build_optimizer(stemsmith.build_model(config), config, shard=False).param_groups
     assert {group["weight_decay"] for group in groups} == {0.03}
-    assert "muon_modules" not in for_msst(config)["optimizer"]
+    decay = {"weight_decay": 0.03}
+    assert for_msst(config)["optimizer"] == (decay if name == "adamw" else {"muon_group": decay, "adam_group": decay})
+
+
+def test_a_recipe_trains_a_network_that_has_no_trunk():
+    config = stemsmith.load_config("bs_roformer_small", {"optimizer.fused": False})
+    [group] = build_optimizer(nn.Linear(2, 2), config, shard=False).param_groups
+    assert len(group["params"]) == 2 and "betas" in group
 
 
 def test_rates_by_module_match_whole_segments_and_the_longest_wins():

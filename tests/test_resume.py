@@ -164,6 +164,7 @@ def test_a_change_that_cannot_be_honoured_is_refused_and_touches_nothing(cli, co
 
 def test_a_run_goes_on_as_it_began_though_its_recipe_was_tuned_since(cli, songs, tmp_path):
     then = {"training.optimizer": "adamw", "audio.chunk_size": 30_000, "training.valid_max_seconds": 1}
+    then["model.ff_dropout"] = 0.1
     short = {"training.num_epochs": 1, "training.num_steps": 1, "training.ema_momentum": 0}
     stemsmith.train(stemsmith.load_config("bs_roformer_small", then | short), songs, songs, tmp_path, num_workers=0)
     again = ["train", "--resume", "--results_path", tmp_path, "--set", "training.num_epochs=2", "--config_path"]

@@ -37,7 +37,11 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
         "augmentations": ours["augmentations"],
     }
     if training["optimizer"] == "muon":
-        ours["optimizer"] = {name: ours["optimizer"].get(name, {}) for name in ("muon_group", "adam_group")}
+        given = ours["optimizer"]
+        ours["optimizer"] = {
+            name: {key: given[key] for key in shared if key in given} | given.get(name, {})
+            for name, shared in (("muon_group", ["weight_decay"]), ("adam_group", ["weight_decay", "betas", "eps"]))
+        }
     else:
         ours["optimizer"] = {key: it for key, it in ours["optimizer"].items() if key not in MUON_SECTIONS}
     return exported | {name: ours[name] for name in ("optimizer", "loss_multistft") if ours[name]}

@@ -51,7 +51,8 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
         )
     if name == "muon":
         modules = parse_field("optimizer.muon_modules", Field(several(text)), options.pop("muon_modules", None))
-        if unknown := set(modules or ()) - dict(model.named_modules()).keys():
+        # The recipes name `layers`. A network of the user's own that has none is left to AdamW.
+        if unknown := set(modules or ()) - dict(model.named_modules()).keys() - {"layers"}:
             raise UserError(f"optimizer.muon_modules names {min(unknown)}, which is no module. Try layers.")
         groups, options = _groups(model, settings, _muon_sections(options), modules), {}
     else:
@@ -104,7 +105,10 @@ def _check_keys(section: str, options: Mapping[str, Any], accepted: Collection[s
 
 def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """AdamW's options may also stand outside the groups, and then go to each group that has them."""
-    _check_keys("optimizer", options, [*muon.DEFAULTS, *muon.DEFAULTS["adam_group"]])
+    if options.get("amsgrad"):
+        raise UserError("optimizer.amsgrad is not an option of muon. Set training.optimizer=adamw.")
+    without_effect = "amsgrad", "fused", "foreach"
+    _check_keys("optimizer", options, [*muon.DEFAULTS, *muon.DEFAULTS["adam_group"], *without_effect])
     sections = {}
     for name, defaults in muon.DEFAULTS.items():
         given = options.get(name) or {}

@@ -11,6 +11,8 @@ from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.loss_schema import check_loss, loss_notes
+from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS
+from stemsmith.utils.names import matches_any
 from stemsmith.utils.schema import RUN
 
 _WITH_A_START = ("source_stems", "checkpoint_exclude_prefixes", "train_lora_peft", "train_lora_loralib")
@@ -70,7 +72,10 @@ def run_config(
 
 
 def _same_network(one: ConfigDict, other: ConfigDict) -> bool:
-    return one.training.model_type == other.training.model_type and plain(one.model) == plain(other.model)
+    first, second = plain(one.model), plain(other.model)
+    changed = (key for key in first | second if first.get(key) != second.get(key))
+    same_type = one.training.model_type == other.training.model_type
+    return same_type and all(matches_any(key, CHANGE_NO_WEIGHTS) for key in changed)
 
 
 def _safe_to_store(address: str) -> str:
