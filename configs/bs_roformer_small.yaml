@@ -18,7 +18,7 @@ model:
 training:
   model_type: bs_roformer
   instruments: [drums, bass, other, vocals]
-  num_epochs: 4
+  num_epochs: 5
   num_steps: 1000
   batch_size: 4
   optimizer: muon
