@@ -25,6 +25,8 @@ def prefixed(prefix, weights):
 FORMS = {
     "bare": lambda it: it,
     "state": lambda it: {"state": it},
+    "any key": lambda it: {"net": it, "step": torch.tensor(5), "rng": torch.get_rng_state(), "state": {"epoch": 2}},
+    "beside an optimizer": lambda it: {"model": it, "optimizer": {"state": {0: {"exp_avg": torch.ones(3)}}}},
     "ddp": lambda it: {"state_dict": prefixed("module.", it)},
     "compiled ddp": lambda it: prefixed("module._orig_mod.", it),
     "lightning": lambda it: {"state_dict": prefixed("model.", it) | {"loss.window": torch.ones(4)}, "epoch": 3},
@@ -74,11 +76,26 @@ def test_spoilt_files(run, tmp_path, spoil, message):
         stemsmith.load(tmp_path / "w.ckpt")
 
 
+def test_no_changed_byte_changes_a_weight_unnoticed(tmp_path):
+    path, weights = tmp_path / "w.ckpt", torch.arange(1.0, 9)
+    torch.save({"a.weight": weights}, path)
+    whole, refused = path.read_bytes(), 0
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x10]) + whole[place + 1 :])
+        try:
+            assert read_checkpoint(path, lazy=False).weights["a.weight"].equal(weights)
+        except UserError as error:
+            refused += 1
+            assert "damaged" in str(error)
+    assert refused > weights.nbytes
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ({"epoch": 1}, "holds no weights"),
         ([1], "holds a list"),
+        ({"net": {"w": torch.ones(2)}, "ema": {"w": torch.ones(2)}}, "several sets of weights: net, ema"),
         ({"w": torch.ones(1)}, "--config_path"),
         ({"format_version": 99, "config": {}}, "Upgrade"),
     ],

@@ -1,9 +1,13 @@
 import re
+from functools import reduce
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from ml_collections import ConfigDict
 
+import stemsmith
 from stemsmith import UserError, load_config
 from stemsmith.utils.augmentation_schema import STEM_AUGMENTATIONS
 from stemsmith.utils.config import plain, recipes
@@ -13,6 +17,8 @@ from stemsmith.utils.yaml_text import dump_yaml, parse_yaml
 from tests.helpers import ROOT, save_config
 
 BASE = "model:\n  dim: 16\n  depth: 1\n{model}\ntraining:\n  instruments: [Vocals, other]\n{training}\n{rest}"
+ALIASES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 8}]\n" for n in range(12))
+MERGES = ALIASES.replace("[", "{<<: [").replace("]", "]}")
 
 
 @pytest.fixture
@@ -61,7 +67,7 @@ def test_derived_values(load):
         ({"overrides": {"audio.dim_t": 2}}, "audio.dim_t has no effect"),
         ({"overrides": {"model.dim": None}}, "model.dim is missing"),
         ({"overrides": {"model.dim.x": 1}}, "dim must be a section"),
-        ({"model": "num_stems: 1"}, "model.num_stems is 1, but training.instruments lists 2"),
+        ({"model": "num_stems: 1", "training": "instruments: [a, b, c]"}, "is 1, but training.instruments lists 3"),
         ({"training": "target_instrument: piano"}, "training.target_instrument is piano, which is not in training.in"),
         ({"overrides": {"training.instruments": ["a", "A"]}}, "names a stem twice"),
         ({"overrides": {"training.instruments": ["../a"]}}, "serve as a file name"),
@@ -79,6 +85,14 @@ def test_derived_values(load):
         ({"model": "stft_n_fft: 4096"}, "adds up to 1025 bins"),
         ({"model": "stft_win_length: 4096"}, "exceeds model.stft_n_fft"),
         ({"model": "stft_hop_length: 2048"}, "must be below"),
+        ({"model": "stft_hop_length: 2040"}, "too long for model.stft_win_length (2048) to be inverted"),
+        ({"rest": ALIASES}, "limit of 20,000 keys and values"),
+        ({"rest": MERGES}, "limit of 20,000 keys and values"),
+        ({"rest": "a: &a [*a]"}, "limit of 20 levels"),
+        ({"rest": "a: " + "[" * 50_000}, "limit of 20 levels"),
+        ({"rest": "a: " + "1:" * 50_000 + "1"}, "limit of 10,000 characters in one value"),
+        ({"rest": f"a: [&a {'x' * 9000}{', *a' * 200}]"}, "limit of 1,048,576 characters"),
+        ({"rest": "#" * 2**20}, "limit of 1,048,576 bytes"),
         ({"model": "conv_kernel_size: 4"}, "must be odd"),
         ({"model": "dim_head: 7"}, "even number"),
         ({"overrides": {"model.module_type": "mamba2", "model.dim": 24}}, "multiple of 16"),
@@ -122,6 +136,24 @@ def test_missing_file_and_file_that_is_no_config(tmp_path):
     (tmp_path / "page.yaml").write_text("<html></html>")
     with pytest.raises(UserError, match="is not a config"):
         load_config(tmp_path / "page.yaml")
+
+
+def test_a_config_in_a_checkpoint_has_the_same_limits(tmp_path):
+    bomb = reduce(lambda inner, _: [inner] * 8, range(12), [1])
+    torch.save({"format_version": 1, "config": {"model": bomb}, "model_state_dict": {}}, tmp_path / "a.ckpt")
+    with pytest.raises(UserError, match="limit of 20,000"):
+        stemsmith.load(tmp_path / "a.ckpt")
+
+
+def test_one_stem_for_two_instruments_is_the_first(shared, caplog):
+    config = load_config(shared / "reference/family_configs/config_melband_roformer_small_by_aname.yaml")
+    assert (config.training.target_instrument, config.model.num_stems) == ("Instrumental", 1)
+    assert "Instrumental, is taken as the target" in caplog.text
+
+
+def test_sections_keep_their_order_also_from_a_config_dict_that_sorts():
+    given = {"training": {"model_type": "custom", "instruments": ["a"]}, "model": {"blocks": {"z": 1, "a": 2}}}
+    assert list(load_config(ConfigDict(given)).model.blocks) == ["z", "a"]
 
 
 def test_a_config_is_locked():

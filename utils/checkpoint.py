@@ -14,13 +14,15 @@ from ml_collections import ConfigDict
 from torch import Tensor
 
 from stemsmith.utils.config import plain
+from stemsmith.utils.config_limits import Budget
 from stemsmith.utils.errors import UserError, some_of
-from stemsmith.utils.files import PathLike, atomic_write
+from stemsmith.utils.files import PathLike, archive_is_sound, atomic_write, is_special
 from stemsmith.utils.metric_names import METRICS
 
 FORMAT_VERSION = 1
 
 _SUFFIXES = (".ckpt", ".safetensors", ".pt", ".pth", ".bin", ".th", ".chpt")
+_USUAL_KEYS = ("model_state_dict", "state_dict", "state")
 _BEST_NAME = re.compile(
     rf"model_.+_ep_(?P<epoch>\d+)_(?P<metric>{'|'.join(METRICS)})_(?P<score>-?\d+\.\d+)"
     r"(__(?P<stem>.+?)_only)?(__.+)?\.ckpt"
@@ -87,13 +89,30 @@ def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
             f"{path} is in format {content['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade Stemsmith."
         )
-    wrapped = (content.get(key) for key in ("model_state_dict", "state_dict", "state"))
-    state = next((inner for inner in wrapped if isinstance(inner, Mapping)), content)
+    if ours:
+        Budget(f"The config in {path}").spend_on_tree(content["config"])
+    state = _state_dict_in(content, path)
     weights = {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
     if not weights:
         raise UserError(f"{path} holds no weights, only {some_of(content)}. Give a model's checkpoint.")
     extras = {} if state is content else {key: value for key, value in content.items() if value is not state}
     return Checkpoint(path, weights, content["config"] if ours else None, extras)
+
+
+def _state_dict_in(content: Mapping[Any, Any], path: Path) -> Mapping[Any, Any]:
+    def has_weights(part: Any) -> bool:  # not merely counters
+        return isinstance(part, Mapping) and any(isinstance(it, Tensor) and it.numel() > 1 for it in part.values())
+
+    usual = next((it for key in _USUAL_KEYS if isinstance(it := content.get(key), Mapping)), None)
+    keys = [key for key, part in content.items() if has_weights(part)]
+    if usual is not None and (has_weights(usual) or not keys):
+        return usual
+    # Beside a state dict there may be a generator's state, which is a tensor too.
+    if not keys or any(isinstance(it, Tensor) and "." in str(name) for name, it in content.items()):
+        return content
+    if len(keys) > 1:
+        raise UserError(f"{path} holds several sets of weights: {some_of(keys)}. Save the one to use on its own.")
+    return content[keys[0]]
 
 
 def choose_in_folder(folder: Path) -> Path:
@@ -110,6 +129,8 @@ def choose_in_folder(folder: Path) -> Path:
 
 
 def _load(path: Path, lazy: bool) -> Any:
+    if is_special(path):
+        raise UserError(f"{path} is a pipe or a device, not a checkpoint. Give a file.")
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -118,6 +139,9 @@ def _load(path: Path, lazy: bool) -> Any:
     is_safetensors, is_zip = head[8:9] == b"{", head.startswith(b"PK")
     if not (is_safetensors or is_zip or head.startswith(b"\x80")):
         raise UserError(f"{path} is {_describe_impostor(head)}, not a checkpoint. Download the weights again.")
+    damaged = UserError(f"{path} is truncated or damaged. Download or copy it again.")
+    if is_zip and not archive_is_sound(path):
+        raise damaged
     try:
         if is_safetensors:
             return safetensors.torch.load_file(path)
@@ -130,7 +154,7 @@ def _load(path: Path, lazy: bool) -> Any:
                 f"{path} pickles code ({culprit[1]}), so it is refused, and nothing was run. "
                 "Ask its author for a plain state dict or a .safetensors file."
             ) from None
-        raise UserError(f"{path} is truncated or damaged. Download or copy it again.") from error
+        raise damaged from error
 
 
 def _describe_impostor(head: bytes) -> str:
@@ -138,7 +162,7 @@ def _describe_impostor(head: bytes) -> str:
         return "empty"
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         return "an HTML page"
-    return "a Git LFS pointer" if head.startswith(b"version https://git-lfs") else "some other kind of file"
+    return "a Git LFS pointer" if head.startswith(b"version https://git-lfs") else "damaged, or some other kind of file"
 
 
 def _numpy_data() -> list[Any]:

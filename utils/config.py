@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from stemsmith.utils.augmentation_schema import AUGMENTATIONS, STEM_AUGMENTATIONS
 from stemsmith.utils.config_checks import complete
+from stemsmith.utils.config_limits import Budget
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Section, is_null, parse_field
 from stemsmith.utils.files import PathLike
@@ -50,7 +51,13 @@ def resolve_config(
     sections = {"model": MODEL_TYPES.get(training["model_type"], FREE_FORM), **SECTIONS}
     config = _Reader(sections, tuple(overrides or ())).read(raw)
     complete(config)
-    return ConfigDict(config, allow_dotted_keys=True).lock()
+    return _in_written_order(config).lock()
+
+
+def _in_written_order(section: dict[str, Any]) -> ConfigDict:
+    """A ConfigDict sorts its keys by default, and does not pass `sort_keys` on to the sections that it converts."""
+    fields = {key: _in_written_order(it) if isinstance(it, dict) else it for key, it in section.items()}
+    return ConfigDict(fields, sort_keys=False, allow_dotted_keys=True)
 
 
 def output_stems(config: ConfigDict) -> list[str]:
@@ -85,7 +92,9 @@ def is_recipe(source: ConfigSource) -> bool:
 
 def plain(value: Any) -> Any:
     """A deep copy in dicts, lists and scalars, which YAML and a safe checkpoint can both hold."""
-    if isinstance(value, (Mapping, ConfigDict)):
+    if isinstance(value, ConfigDict):  # a caller's own may sort its keys, and shows their order nowhere else
+        return {str(key): plain(value[key]) for key in value._fields}
+    if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
@@ -97,6 +106,7 @@ def plain(value: Any) -> Any:
 def read_config(source: ConfigSource) -> dict[str, Any]:
     """As it was written: not yet checked or completed."""
     if isinstance(source, (Mapping, ConfigDict)):
+        Budget("The config").spend_on_tree(source)
         return plain(source)
     path = Path(source).expanduser()
     if not path.is_file():

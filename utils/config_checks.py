@@ -3,6 +3,7 @@
 from typing import Any
 
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import is_null
 from stemsmith.utils.log import log
 from stemsmith.utils.model_types import CUSTOM
 
@@ -45,8 +46,22 @@ def _settle_stems(training: dict[str, Any]) -> None:
         training["target_instrument"] = by_folded_name[target.casefold()]
 
 
+def implied_target(model: dict[str, Any], training: dict[str, Any]) -> str | None:
+    """Some published configs have one output, two instruments and no target."""
+    instruments = training.get("instruments")
+    is_pair = isinstance(instruments, list) and len(instruments) == 2
+    has_gap = model.get("num_stems") == 1 and is_null(training.get("target_instrument"))
+    return training["instruments"][0] if is_pair and has_gap else None
+
+
 def _follow_model(config: Sections) -> None:
     audio, model, training = config["audio"], config["model"], config["training"]
+    if implied := implied_target(model, training):
+        log.warning(
+            f"model.num_stems is 1 with no training.target_instrument, so the first instrument, {implied}, is taken "
+            "as the target. Set it if these weights give the other."
+        )
+        training["target_instrument"] = implied
     target = training["target_instrument"]
     outputs = 1 if target else len(training["instruments"])
     if model["num_stems"] not in (None, outputs):
@@ -81,8 +96,12 @@ def _check_stft(model: dict[str, Any]) -> None:
     n_fft, window, hop = model["stft_n_fft"], model["stft_win_length"], model["stft_hop_length"]
     if window > n_fft:
         raise UserError(f"model.stft_win_length ({window}) exceeds model.stft_n_fft ({n_fft}). Lower it.")
-    if hop >= window:
-        raise UserError(f"model.stft_hop_length ({hop}) must be below model.stft_win_length ({window}).")
+    # The inverse divides by the windows' faint edges, and with less overlap turns a mask's errors into loud clicks.
+    if hop > (longest := window * 15 // 16):
+        raise UserError(
+            f"model.stft_hop_length ({hop}) is too long for model.stft_win_length ({window}) to be inverted. "
+            f"It must be below {longest + 1}; up to {window // 2} is usual."
+        )
     bins = n_fft // 2 + 1
     if "freqs_per_bands" in model and sum(model["freqs_per_bands"]) != bins:
         raise UserError(

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ import requests
 from tqdm import tqdm
 
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.files import archive_is_sound
 from stemsmith.utils.log import log
 
 _BLOCK = 1 << 16
@@ -147,16 +147,6 @@ def _flaw(path: Path, digest: str, expected: str | None) -> str | None:
             f"arrived with SHA-256 {digest}, not {expected}, and was deleted. "
             "Try again; if that repeats, the file has been replaced at its source."
         )
-    if head.startswith(b"PK") and not _archive_is_sound(path):
+    if head.startswith(b"PK") and not archive_is_sound(path):
         return "arrived damaged, and was deleted. Try again; if that repeats, it is damaged at its source."
     return None
-
-
-def _archive_is_sound(path: Path) -> bool:
-    """torch's files are zip archives, whose checksums torch itself does not check."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            # torch can be told to write no checksums.
-            return not any(entry.CRC for entry in archive.infolist()) or archive.testzip() is None
-    except Exception:  # a damaged file can fail in any way
-        return False

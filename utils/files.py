@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ PathLike = str | os.PathLike[str]
 
 # Not every name with a leading dot: "...And Justice for All" is a song.
 _CLUTTER = re.compile(r"\.(_|Trash|snapshot)|(__MACOSX|\.(AppleDouble|git|cache|venv|ipynb_checkpoints))$")
+_MARKS_A_FOLDER = 0x10
 
 
 def as_paths(one_or_more: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -72,6 +74,23 @@ def make_output_folder(path: PathLike) -> Path:
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
     return folder
+
+
+def is_special(path: Path) -> bool:
+    """A FIFO, a socket or a device. Opening one may wait for ever."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH110, PTH112, PTH113
+
+
+def archive_is_sound(path: Path) -> bool:
+    """torch's files are zip archives, whose checksums torch itself does not check."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+            if any(it.external_attr & _MARKS_A_FOLDER and it.file_size for it in entries):  # torch would skip its bytes
+                return False
+            return not any(it.CRC for it in entries) or archive.testzip() is None  # torch can be told to write none
+    except Exception:  # a damaged file can fail in any way
+        return False
 
 
 def walk(folder: Path, ancestors: frozenset[tuple[int, int]] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:

@@ -6,11 +6,27 @@ from typing import Any, NoReturn
 
 import yaml
 
+from stemsmith.utils.config_limits import MAX_BYTES, Budget
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 
 
 class _Loader(yaml.SafeLoader):
+    def __init__(self, text: str | bytes, source: object) -> None:
+        super().__init__(text)
+        self._source, self._parsed, self._depth = source, Budget(source), 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        self._parsed.spend(self._depth)  # while parsing, which is slow
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        Budget(self._source).spend_on_tree(node)  # before merge keys expand the aliases
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -49,8 +65,10 @@ _TupleDumper.add_representer(tuple, _TupleDumper.represent_tuple)
 
 
 def parse_yaml(text: str | bytes, source: object) -> Any:
+    if len(text) > MAX_BYTES:
+        raise UserError(f"{source} is past the limit of {MAX_BYTES:,} bytes. Check that it is a config.")
     try:
-        return yaml.load(text, _Loader)
+        return _Loader(text, source).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         content = text if isinstance(text, str) else text.decode(errors="ignore")
@@ -64,7 +82,8 @@ def parse_yaml(text: str | bytes, source: object) -> Any:
 
 def read_yaml(path: Path) -> Any:
     try:
-        return parse_yaml(path.read_bytes(), path)  # as bytes, so that a BOM picks the encoding
+        with path.open("rb") as file:
+            return parse_yaml(file.read(MAX_BYTES + 1), path)  # as bytes, so that a BOM picks the encoding
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 

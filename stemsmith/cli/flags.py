@@ -122,11 +122,12 @@ def add_setup_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def overrides(args: argparse.Namespace) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for setting in args.set:
         key, equals, value = setting.partition("=")
         if not (key and equals):
             raise UserError(f"--set takes KEY=VALUE, such as training.lr=3e-4, not {setting!r}.")
+        found.pop(key.strip(), None)  # a repeated key acts in its last place, after any section that holds it
         found[key.strip()] = parse_yaml(value, f"--set {key}")
     if precision := getattr(args, "precision", None):
         found["training.precision"] = precision

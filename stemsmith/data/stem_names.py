@@ -40,7 +40,10 @@ class StemNames:
         return key in self._exact or any(it != "*" and fnmatchcase(key, it) for it, _ in self._patterns)
 
     def idle_patterns(self, keys: Collection[str]) -> list[str]:
-        return [it for it, _ in self._patterns if not any(key == it or fnmatchcase(key, it) for key in keys)]
+        """Those that take none of these keys for their instrument, also where an earlier one takes them all."""
+        taken = self.assign(keys)
+        matched = ((it, taken.get(name, ())) for it, name in self._patterns)
+        return [it for it, own in matched if not any(key == it or fnmatchcase(key, it) for key in own)]
 
     def assign(self, keys: Collection[str], fold_the_rest: bool = False) -> dict[str, list[str]]:
         """For each instrument that has any, in the config's order, its keys."""

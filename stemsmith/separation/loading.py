@@ -16,6 +16,7 @@ from stemsmith.separation.published import SHIPPED_CONFIGS, locate, published_co
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.checkpoint import Checkpoint, read_checkpoint
 from stemsmith.utils.config import ConfigSource, output_stems, plain, read_config, resolve_config, shareable
+from stemsmith.utils.config_checks import implied_target
 from stemsmith.utils.devices import DTYPES, describe_device, pick_device
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
@@ -117,6 +118,8 @@ def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
         parts = {name: {key: (written.get(name) or {}).get(key) for key in own} for name, own in keys.items()}
         if not written.get("model"):
             parts["training"]["model_type"] = CUSTOM
+        elif target := implied_target(written["model"], parts["training"]):
+            parts["training"]["target_instrument"] = target
         config = resolve_config(parts | {"model": written.get("model")}, type_hint=type_of_weights(checkpoint.weights))
     except (UserError, AttributeError):  # a YAML file that lies there by chance
         return None

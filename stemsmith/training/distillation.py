@@ -81,7 +81,8 @@ class _Teacher:
         self.recipes = {name: _recipe(name, config, self.separator) for name in output_stems(config)}
         self.parts, self.rate = [*self.recipes, REMAINDER], config.audio.sample_rate
         own = self.separator.config
-        method = plain([own.model, own.audio.sample_rate, separation_chunk(own), own.inference.num_overlap])
+        network = dict(sorted(plain(own.model).items()))  # the order of its keys must not cost the cache
+        method = plain([network, own.audio.sample_rate, separation_chunk(own), own.inference.num_overlap])
         method += [own.inference.normalize, self.separator.stems, self.recipes, self.rate]
         self.folder = cache_folder("teachers") / _digest(fingerprint(self.separator.model.state_dict()), method)
 

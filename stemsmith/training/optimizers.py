@@ -1,7 +1,10 @@
 """The optimizers that a config can name, and the parameter groups that it asks for."""
 
 import inspect
-from collections.abc import Collection, Mapping
+import logging
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -90,10 +93,26 @@ def _import(name: str) -> Any:
         raise UserError(f"training.optimizer is {name}, which is not supported. Use one of {', '.join(OPTIMIZERS)}.")
     module, _, class_name = OPTIMIZERS[name].path.rpartition(".")
     try:
-        return getattr(import_module(module), class_name)
+        with _without_hub_kernels() if name == "adamw8bit" else nullcontext():
+            return getattr(import_module(module), class_name)
     except ImportError as error:
         install = f'pip install ".[{OPTIMIZERS[name].extra}]"'
         raise UserError(f"The optimizer {name} is an extra ({error}). In the checkout, run {install}.") from error
+
+
+@contextmanager
+def _without_hub_kernels() -> Iterator[None]:
+    """On some CPUs, importing bitsandbytes fetches code from the Hub for 4-bit layers, or warns that it cannot."""
+    logger = logging.getLogger("bitsandbytes.backends.cpu.ops")
+    was_disabled, logger.disabled = logger.disabled, True
+    installed = sys.modules.get("kernels")
+    sys.modules["kernels"] = None  # type: ignore[assignment]  # makes its import fail
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+        del sys.modules["kernels"]
+        sys.modules.update({"kernels": installed} if installed else {})
 
 
 def _check_keys(section: str, options: Mapping[str, Any], accepted: Collection[str]) -> None:

@@ -121,6 +121,9 @@ def _config_of(checkpoint: Checkpoint) -> ConfigDict:
 
 def _changes(earlier: ConfigDict, config: ConfigDict) -> dict[str, tuple[Any, Any]]:
     before, now = (dict(dotted_items(plain(it))) for it in (earlier, config))
+    orders = [list(it.training.stem_files or ()) for it in (earlier, config)]
+    if set(orders[0]) == set(orders[1]):
+        before["the order of training.stem_files"], now["the order of training.stem_files"] = orders
     return {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
 
 
