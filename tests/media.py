@@ -19,3 +19,8 @@ def encode(path, audio, rate, codec, *, layout=None, video=False, **options):
         container.mux(sound.encode(frame))
         container.mux(sound.encode())
     return path
+
+
+def as_if_piped(flac):
+    """An encoder that cannot seek leaves the count of samples, and the checksum after it, at zero."""
+    return flac[:21] + bytes([flac[21] & 0xF0]) + bytes(20) + flac[42:]

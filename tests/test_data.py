@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import closing
 from itertools import islice
@@ -17,6 +18,8 @@ from stemsmith.data.stem_names import StemNames
 from stemsmith.utils.audio import AudioFile, fit_length, resample
 from stemsmith.utils.files import as_paths
 from tests.helpers import RATE, STEMS, corpus_of, noise, tiny_config, write
+from tests.media import as_if_piped, encode
+from tests.runs import posix_only
 
 AUGMENTED = {"enable": True, "loudness": True, "all": {"channel_shuffle": 0.5, "random_polarity": 0.5}}
 
@@ -100,6 +103,35 @@ def test_a_wav_written_to_a_pipe_is_whole(tmp_path):
     head, _, rest = path.read_bytes().partition(b"data")
     path.write_bytes(head + b"data\xff\xff\xff\xff" + rest[4:])
     assert AudioFile.probe(path).frames == 100
+
+
+def test_a_flac_written_to_a_pipe_counts_for_its_real_length(tmp_path):
+    path = write(tmp_path / "a/vocals.flac", noise(2, RATE))
+    audio = AudioFile.probe(path).decode()
+    path.write_bytes(as_if_piped(path.read_bytes()))
+    for _from_the_cache in False, True:
+        [song] = songs_in(tmp_path, ["vocals"]).songs
+        assert song.seconds == 1
+        np.testing.assert_array_equal(song.stems["vocals"].read(RATE, 2, 30_000, 500), audio[:, 30_000:30_500])
+
+
+@posix_only
+def test_pipes_videos_and_backups_are_no_stems(tmp_path):
+    shutil.copy(write(tmp_path / "a/vocals.wav", noise(2, 100)), tmp_path / "a/vocals.wav.bak")
+    encode(tmp_path / "a/clip.mp4", noise(2, 3000), RATE, "aac", video=True)
+    encode(tmp_path / "a/bass.ac3", noise(2, 3000), RATE, "ac3")
+    os.mkfifo(tmp_path / "a/drums.wav")
+    index = songs_in(tmp_path)
+    assert list(index.songs[0].stems) == ["bass", "vocals"] and not index.unused
+    assert "pipes or devices" in index.notes[0] and "drums.wav" in index.notes[0]
+
+
+def test_training_names_the_songs_that_are_too_quiet(ramps):
+    click = np.zeros((2, 20_000))
+    click[:, :5] = 0.5
+    write(ramps / "1/drums.wav", click)
+    notes = corpus_of(tiny_config(audio={"min_mean_abs": 1e-2}), ramps).notes
+    assert notes.count("Training songs: Left out, as no chunk reaches audio.min_mean_abs: drums in 1.") == 1
 
 
 def test_type_4_aligns_stems_and_type_1_remixes_them(ramps):

@@ -17,7 +17,7 @@ from stemsmith.data.holdout import MUSDB18_VALIDATION
 from stemsmith.evaluation.scoring import read_recording
 from stemsmith.utils.audio import AudioFile
 from tests.helpers import RATE, STEMS, agreement, corpus_of, logged, noise, tiny_config, write
-from tests.runs import assert_same_run
+from tests.runs import assert_same_run, train_flags
 
 TWO = {"instruments": ["vocals", "other"]}
 
@@ -56,6 +56,8 @@ def test_type_2_has_a_folder_for_each_stem(songs, tmp_path):
     assert "bass (1 file)" in corpus.notes[0]
     with pytest.raises(UserError, match="add --dataset_type 2"):
         corpus_of(config, tmp_path)
+    with pytest.raises(UserError, match="Validation needs a folder for each song"):
+        corpus_of(config, tmp_path, dataset_type=2)
     with pytest.raises(UserError, match="Give --valid_path"):
         corpus_of(config, tmp_path, dataset_type=2, valid_path=None)
 
@@ -289,6 +291,33 @@ def test_other_fix_trains_on_what_it_validates_on(tmp_path, files, training):
     song(tmp_path / "a", mixture=5, **files)
     config = tiny_config(training=TWO | {"other_fix": True} | training)
     assert both_sides(corpus_of(config, tmp_path), config) == ([1, 4], 5)
+
+
+@pytest.mark.parametrize("kind", [1, 6])
+@pytest.mark.parametrize(
+    ("more", "other"),
+    [({"other": 8}, 8), ({"other": 8, "guitar": 16, "mixture": 31}, 24), ({"mixture": 15}, 8)],
+)
+def test_other_fix_leaves_out_every_other_instrument(tmp_path, more, other, kind):
+    song(tmp_path / "a", drums=1, bass=2, vocals=4, instrumental=3 + other, **more)
+    config = tiny_config(training={"other_fix": True})
+    assert both_sides(corpus_of(config, tmp_path, dataset_type=kind), config) == ([1, 2, other, 4], 7 + other)
+
+
+def test_globs_keep_their_order_through_set_the_run_folder_and_checkpoints(cli, tmp_path):
+    song(tmp_path / "songs/a", **{"zither 1": 1, "bass drum": 2, "bass di": 4, "keys": 8})
+    names = ["zithers", "drums", "bass", "other"]
+    config = tiny_config(training={"instruments": names, "stem_files": {"zithers": "zith*", "drums": "bass drum*"}})
+    later = ["training.stem_files.bass=[bass*]", "training.stem_files.other=['*']"]
+    assert cli("train", *train_flags(config, tmp_path / "songs", tmp_path / "run"), "--set", *later).status == 0
+    assert cli("train", "--resume", "--results_path", tmp_path / "run", "--set", "training.num_epochs=2").status == 0
+    for stored in stemsmith.load_config(tmp_path / "run/config.yaml"), stemsmith.load(tmp_path / "run").config:
+        assert both_sides(corpus_of(stored, tmp_path / "songs"), stored) == ([1, 2, 4, 8], 15)
+
+
+def test_a_glob_behind_a_catch_all_is_named(songs):
+    config = tiny_config(training=TWO | {"stem_files": {"other": "*", "vocals": "dr*"}})
+    assert "No file matches dr*" in corpus_of(config, songs).notes[0]
 
 
 def test_folded_files_and_idle_patterns_are_named(songs):

@@ -1,4 +1,5 @@
 import math
+import subprocess
 import sys
 
 import pytest
@@ -13,7 +14,7 @@ from stemsmith.training.optimization import Optimization
 from stemsmith.training.optimizers import OPTIMIZERS, build_optimizer
 from stemsmith.training.schedules import Schedule
 from stemsmith.utils.ranks import Ranks
-from tests.helpers import agreement, logged, tiny_config
+from tests.helpers import ROOT, agreement, logged, tiny_config
 
 
 def optimization(model, options=None, **training):
@@ -110,3 +111,12 @@ def test_the_plateau_is_torchs(scores, patience):
         ours.observe(score)
         torchs.step(score)
     assert ours.factor(0, 1) == optimizer.param_groups[0]["lr"]
+
+
+def test_adamw8bit_leaves_the_hub_alone():
+    code = (
+        "import sys; from stemsmith.training.optimizers import _import; _import('adamw8bit');"
+        "assert not any(name.startswith('kernels') for name in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0 and "kernels" not in done.stdout + done.stderr

@@ -1,6 +1,7 @@
 """Separating files: their formats, their names, their length, and batches that stop."""
 
 import os
+import struct
 import subprocess
 import sys
 import tracemalloc
@@ -19,9 +20,10 @@ from stemsmith.separation.chunks import overlap_add
 from stemsmith.separation.naming import Naming
 from stemsmith.utils.audio import resample
 from stemsmith.utils.audio_writer import audio_writer
+from stemsmith.utils.spectrogram import draw_bare_spectrogram
 from stemsmith.utils.streams import join, resampled, windows
 from tests.helpers import ROOT, STEMS, agreement, gains_separator, noise, read, save_model, tone, write
-from tests.media import encode
+from tests.media import as_if_piped, encode
 
 RATE, LENGTH = 48000, 72_000
 
@@ -79,6 +81,55 @@ def test_joined_mp3s_are_read_past_the_first_header(tmp_path):
     song = encode(tmp_path / "a.mp3", noise(2, LENGTH), RATE, "libmp3lame", id3v2_version="0")
     song.write_bytes(2 * song.read_bytes())
     assert read(separate(song)["a"]).shape[1] >= 2 * LENGTH
+
+
+def ape_picture():
+    picture = b"\xff\xd8\xff\xe0" + np.random.default_rng(0).bytes(100_000)
+    item = struct.pack("<II", len(picture), 2) + b"Cover Art (Front)\0" + picture
+    header, footer = (b"APETAGEX" + struct.pack("<4I8x", 2000, len(item) + 32, 1, it << 28) for it in (10, 8))
+    return header + item + footer
+
+
+def with_a_damaged_frame(mp3):
+    start = mp3.index(b"\xff\xfb", len(mp3) // 2)
+    return mp3[:start] + bytes(40) + mp3[start + 40 :]
+
+
+@pytest.mark.parametrize(
+    ("source", "codec", "options", "change", "name"),
+    [
+        ("a.mp3", "libmp3lame", {"write_xing": "0"}, bytes, "a.wav"),
+        ("a.aac", "aac", {}, bytes, "a.wav"),
+        ("a.ac3", "ac3", {}, bytes, "a.ac3"),
+        ("a.m4a", "aac", {}, bytes, "a.mp3"),
+        ("a.wav", "pcm_s16le", {}, bytes, "a.raw"),
+        ("a.flac", "flac", {}, bytes, "a"),
+        ("a.flac", "flac", {}, as_if_piped, "a.flac"),
+        ("a.mp3", "libmp3lame", {}, lambda it: it + ape_picture(), "a.mp3"),
+        ("a.mp3", "libmp3lame", {}, lambda it: it + bytes(50_000), "a.mp3"),
+        ("a.mp3", "libmp3lame", {}, with_a_damaged_frame, "a.mp3"),
+    ],
+)
+def test_content_decides_and_the_file_is_separated_whole(tmp_path, caplog, source, codec, options, change, name):
+    audio = noise(2, LENGTH)
+    audio[:, :30_000] = 0  # the first frames' bit rate is far from the mean
+    folder = tmp_path / "in"
+    folder.mkdir()
+    (folder / name).write_bytes(change(encode(tmp_path / source, audio, RATE, codec, **options).read_bytes()))
+    (folder / "notes.txt").write_text("Take 2 is better.")
+    draw_bare_spectrogram(folder / "cover.jpg", audio, RATE)
+    separator, plan = gains_separator([1.0], ["a"]), Naming(folder, tmp_path / "out").plan(["a"])
+    assert list(plan) == [folder / name] and not separate_files(separator, plan, Options())
+    assert abs(read(tmp_path / "out/a/a.wav").shape[1] - LENGTH) < 3 * 1152  # delay, padding or the lost frame
+    assert ("cannot be decoded" in caplog.text) == (change is with_a_damaged_frame)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.ogg", None), ("a.opus", "libopus"), ("a.webm", "libopus")])
+def test_a_file_that_ends_early_is_named(tmp_path, caplog, name, codec):
+    song, audio = tmp_path / name, noise(2, 4 * LENGTH)
+    encode(song, audio, RATE, codec) if codec else write(song, audio, RATE)
+    song.write_bytes(song.read_bytes()[: song.stat().st_size // 2])
+    assert not separate(song) and f"{name} is cut short" in caplog.text
 
 
 @pytest.mark.parametrize("layout", ["5.1", "7.1"])

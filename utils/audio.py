@@ -5,9 +5,9 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import soundfile
@@ -16,30 +16,15 @@ from numpy.typing import NDArray
 
 from stemsmith.utils import containers
 from stemsmith.utils.audio_writer import audio_writer
-from stemsmith.utils.errors import UnreadableAudio
+from stemsmith.utils.errors import UnreadableAudio, counted
 from stemsmith.utils.log import log
 
 Audio = NDArray[np.float32]
 
-_RARE = (".wave", ".bwf", ".snd", ".voc", ".sph", ".nist", ".sd2", ".paf", ".ircam", ".svx", ".avr", ".htk")
-# Lossless first: the order also decides between two files of one stem.
-_LOSSLESS = (".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au", *_RARE)
-AUDIO_SUFFIXES = (*_LOSSLESS, ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma")
-_VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".webm", ".avi")
-_BEYOND_LIBSNDFILE = (".m4a", ".aac", ".wma", *_VIDEO_SUFFIXES)
 _RESAMPLER_REACH = 512  # samples on each side, at the lower rate, that shape a resampled one
-_LENGTH_SLACK = 8192  # an MP3's header gives its length only to a few frames
+_LENGTH_SLACK = 8192  # decoders of lossy formats agree on a length only to a few frames
+_UNKNOWN_LENGTH = 2**63 - 1
 _IN_CACHE = 2**15
-_TRAILING_TAGS = 4096  # bytes; more than this after an MP3's end may be another MP3
-
-
-def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in AUDIO_SUFFIXES
-
-
-def is_recording(path: Path) -> bool:
-    """Audio, or a video for its sound."""
-    return is_audio(path) or path.suffix.lower() in _VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -50,32 +35,35 @@ class AudioFile:
     frames: int
     track: int = 0
     """Which of a container's audio streams."""
+    compression: Literal["none", "lossless", "lossy"] = "none"
+    needs_ffmpeg: bool = False
+    flaw: str | None = None
+    """What the user should hear about a file that can be read all the same. It follows the file's name."""
     copy: Path | None = None
     """Its bare samples, interleaved, in the type that the suffix names."""
 
     @classmethod
     def probe(cls, path: Path, track: int = 0) -> "AudioFile":
-        """Read the header alone, where that gives the length."""
-        if _needs_ffmpeg(path):
-            rate, channels, frames = containers.probe(path, track)
-            if channels > 2 and path.suffix.lower() in _VIDEO_SUFFIXES:
-                log.warning(f"{path} has {channels} channels, which are all mixed down to stereo.")
-                channels = 2
-            found = cls(path, rate, channels, frames, track)
-        else:
-            with _open(path) as file:
-                found = cls(path, file.samplerate, file.channels, file.frames)
-                if file.frames and _promises_more(file.extra_info):
-                    raise UnreadableAudio(f"{path} is cut short: its header promises more audio. Copy it again.")
+        """By content. libsndfile, which seeks fast and exactly, takes what it reads whole, and FFmpeg the rest."""
+        if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on odd names). A pipe would block for ever.
+            raise UnreadableAudio(f"Cannot read {path} (no such file). Check the path.")
+        found = None if track else _by_libsndfile(path)
+        if found is None or found.compression == "lossy":
+            found = _by_ffmpeg(path, track, found)
         if found.frames == 0:
             raise UnreadableAudio(f"{path} holds no audio. Replace or remove it.")
         if found.channels > 2:
             raise UnreadableAudio(f"{path} has {found.channels} channels. Mix it down to stereo or mono.")
         return found
 
+    def warn_of_flaw(self) -> "AudioFile":
+        if self.flaw:
+            log.warning(f"{self.path} {self.flaw}")
+        return self
+
     @property
     def is_lossless(self) -> bool:
-        return self.path.suffix.lower() in _LOSSLESS
+        return self.compression != "lossy"
 
     @property
     def seconds(self) -> float:
@@ -107,7 +95,7 @@ class AudioFile:
         wanted = left = self.frames - start if frames is None else frames
         if self.copy:
             source = _bare_blocks(self.copy, self.channels, size, start, wanted)
-        elif _needs_ffmpeg(self.path):
+        elif self.needs_ffmpeg:
             source = containers.blocks(self.path, self.track, size, start, wanted)
         else:
             source = _blocks(self.path, size, start, wanted)
@@ -118,37 +106,48 @@ class AudioFile:
             raise UnreadableAudio(f"{self.path} is damaged or cut short. Replace it.")
 
 
-def _needs_ffmpeg(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    if suffix in (".ogg", ".oga", ".opus"):
-        return not _is_plain_ogg(path)
-    return suffix in _BEYOND_LIBSNDFILE or (suffix == ".mp3" and _hides_its_length(path))
-
-
-def _is_plain_ogg(path: Path) -> bool:
-    """One Vorbis or Opus stream. Of a chain of them, as in a recorded broadcast, libsndfile reads only the first."""
+def _by_libsndfile(path: Path) -> AudioFile | None:
+    """None where it cannot tell the format or the length."""
     try:
-        with path.open("rb") as file:
-            head = file.read(64)
-            file.seek(max(0, path.stat().st_size - 2**16))  # no page is longer
-            serials = re.findall(rb"OggS\0[\0-\7].{8}(.{4})", file.read(), re.DOTALL)
-    except OSError:
-        return True
-    return head[28:].startswith((b"\1vorbis", b"OpusHead")) and serials[-1:] == [head[14:18]]
+        file = _open(path)
+    except UnreadableAudio:
+        return None
+    with file:
+        if file.frames and _ends_early(file.extra_info):
+            raise _cut_short(path)
+        if file.frames in (0, _UNKNOWN_LENGTH):  # as a program that writes to a pipe leaves it
+            return None
+        found = AudioFile(path, file.samplerate, file.channels, file.frames)
+        if file.format == "OGG" or file.subtype.startswith("MPEG"):
+            return replace(found, compression="lossy")
+        return replace(found, compression="lossless") if file.format == "FLAC" or "ALAC" in file.subtype else found
 
 
-def _hides_its_length(mp3: Path) -> bool:
-    """Without a header that covers the whole file, libsndfile guesses an MP3's length and stops reading there."""
+def _by_ffmpeg(path: Path, track: int, guess: AudioFile | None) -> AudioFile:
+    """`guess` is libsndfile's, which ends with an MP3's stated or estimated length, or with an Ogg's first stream."""
     try:
-        with mp3.open("rb") as file:
-            tag = file.read(10)
-            start = 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0
-            file.seek(start)
-            # Its flags, its count of frames, and its count of bytes.
-            header = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", file.read(64), re.DOTALL)
-            return not header or mp3.stat().st_size - start > int.from_bytes(header[1], "big") + _TRAILING_TAGS
-    except OSError:
-        return False
+        whole = containers.probe(path, track)
+    except UnreadableAudio:
+        if guess:
+            return guess
+        raise
+    stated = whole.stated_frames and min(whole.stated_frames, guess.frames if guess else math.inf)
+    lost_in_gaps = 2 * whole.sample_rate if whole.gaps else 0  # damage also swallows the frames around it
+    if whole.ends_early or (stated or 0) - whole.frames > _LENGTH_SLACK + lost_in_gaps:
+        raise _cut_short(path)
+    slack = _LENGTH_SLACK // 2 if stated or whole.container == "ogg" else 0
+    agrees = guess and abs(guess.length_at(whole.sample_rate) - whole.frames) <= slack
+    if guess and agrees and not whole.gaps and whole.channels <= 2:
+        return guess
+    flaws = [f"has {whole.channels} channels, which are all mixed down to stereo."] * (whole.channels > 2)
+    if whole.gaps:
+        flaws.append(f"has {counted(whole.gaps, 'frame')} that cannot be decoded, so what follows may be early.")
+    header = whole.sample_rate, min(2, whole.channels), whole.frames, track
+    return AudioFile(path, *header, "lossless" if whole.is_lossless else "lossy", True, " It ".join(flaws) or None)
+
+
+def _cut_short(path: Path) -> UnreadableAudio:
+    return UnreadableAudio(f"{path} is cut short: it ends before its audio does. Copy it again.")
 
 
 def _blocks(path: Path, size: int, start: int, frames: int) -> Iterator[Audio]:
@@ -194,20 +193,21 @@ def _planar(frames: NDArray[Any]) -> Audio:
     return audio
 
 
-def _promises_more(header_log: str) -> bool:
-    """libsndfile opens a truncated WAV or AIFF as a shorter one, and says so only in its log."""
-    sizes = re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", header_log, re.MULTILINE)
+def _ends_early(header_log: str) -> bool:
+    """libsndfile opens a truncated file as a shorter one, and says so only in its log."""
+    sizes = re.search(r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", header_log, re.M)
     # A program that writes to a pipe cannot know the size, and puts in a huge one.
-    return sizes is not None and int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
+    promises_more = sizes is not None and int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
+    return promises_more or "lacks an end-of-stream bit" in header_log
 
 
 def _open(path: Path) -> soundfile.SoundFile:
     try:
         # As bytes, since soundfile cannot encode a name that is not valid Unicode.
         return soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path))
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".") if path.exists() else "no such file"
-        raise UnreadableAudio(f"Cannot read {path} ({cause}). Replace it with WAV or FLAC.") from error
+    except (soundfile.LibsndfileError, TypeError) as error:  # it wants the format of anything named .raw
+        cause = "not the audio that it was" if path.exists() else "no such file"
+        raise UnreadableAudio(f"Cannot read {path} ({cause}). Replace it.") from error
 
 
 def resample(audio: Audio, from_rate: int, to_rate: int) -> Audio:

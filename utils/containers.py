@@ -1,8 +1,8 @@
-"""What libsndfile cannot read, through PyAV: AAC, the tracks of a `.stem.mp4`, and the sound of a video."""
+"""What libsndfile cannot read whole, through PyAV: AAC, the tracks of a `.stem.mp4`, the sound of a video, and more."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,36 @@ from stemsmith.utils.errors import UnreadableAudio
 _RUN_UP = 8192  # samples that a decoder needs after a seek before its output is right
 
 
-def probe(path: Path, track: int) -> tuple[int, int, int]:
-    """The sample rate, the channels and the length."""
-    with _opened(path, track) as (container, stream):
-        frames = container.decode(stream)
-        if (first := next(frames, None)) is None:
-            return stream.rate, 1, 0
-        if _counts_samples(container, stream):
-            length = round(stream.duration * stream.time_base * first.rate)
-        else:
-            length = first.samples + sum(frame.samples for frame in frames)
-        return first.rate, first.layout.nb_channels, length
+@dataclass
+class Track:
+    container: str
+    sample_rate: int
+    channels: int = 1
+    frames: int = 0
+    is_lossless: bool = False
+    gaps: int = 0
+    """Packets amid the audio that cannot be decoded. Silence stands in for them."""
+    ends_early: bool = False
+    stated_frames: int | None = None
+    """The length in an MP3's header, unless other data follows the audio. Then it is more."""
+
+
+def probe(path: Path, track: int) -> Track:
+    """Decodes all of it, unless the container counts its samples: other lengths are rounded, guessed or absent."""
+    with opened(path, track) as (container, stream):
+        codec, decoder = stream.codec_context.codec, _Decoder(container, stream)
+        found = Track(container.format.name, stream.rate, is_lossless=codec.lossless and not codec.lossy)
+        for frame in decoder:
+            if not found.frames:
+                found.sample_rate, found.channels = frame.rate, frame.layout.nb_channels
+                if "mp4" in container.format.name and _counts_samples(container, stream):
+                    found.frames = round(stream.duration * stream.time_base * frame.rate)
+                    return found
+            found.frames += frame.samples
+        found.gaps, found.ends_early = decoder.gaps, decoder.ended_early()
+        if container.format.name == "mp3" and stream.start_time and stream.duration:  # the same header has both
+            found.stated_frames = round(stream.duration * stream.time_base * found.sample_rate)
+        return found
 
 
 def blocks(path: Path, track: int, size: int, start: int, frames: int) -> Iterator[NDArray[np.float32]]:
@@ -44,22 +63,72 @@ def blocks(path: Path, track: int, size: int, start: int, frames: int) -> Iterat
 
 
 def _pieces(path: Path, track: int, start: int) -> Iterator[NDArray[np.float32]]:
-    import av
-
-    with _opened(path, track) as (container, stream):
-        origin, to_float = stream.start_time or 0, av.AudioResampler(format="flt")
+    with opened(path, track) as (container, stream):
+        origin, place = stream.start_time or 0, None
         if seeks := start > _RUN_UP and _counts_samples(container, stream):
             container.seek(origin + int((start - _RUN_UP) / stream.rate / stream.time_base), stream=stream)
-        frames = container.decode(stream)
-        if (first := next(frames, None)) is None:
-            return
-        place = round((first.pts - origin) * stream.time_base * first.rate) if seeks else 0
-        for frame in chain([first], frames):
-            for piece in map(_samples_of, to_float.resample(frame)):
-                if not np.isfinite(piece).all():
-                    raise UnreadableAudio(f"{path} holds NaN or infinite samples. Export it again.")
-                yield piece[:, max(0, start - place) :]
-                place += piece.shape[1]
+        for frame in (decoder := _Decoder(container, stream)):
+            if decoder.gaps and "mp4" in container.format.name:  # the probe has not seen them
+                raise UnreadableAudio(f"{path} is damaged. Replace it.")
+            if place is None:
+                place = round((frame.pts - origin) * stream.time_base * frame.rate) if seeks else 0
+            if not np.isfinite(piece := _samples_of(frame)).all():
+                raise UnreadableAudio(f"{path} holds NaN or infinite samples. Export it again.")
+            yield piece[:, max(0, start - place) :]
+            place += piece.shape[1]
+
+
+class _Decoder:
+    """A stream's frames as floats, at the first one's rate and channels. Like FFmpeg, it goes on past bad packets."""
+
+    def __init__(self, container: Any, stream: Any) -> None:
+        self._container, self._stream = container, stream
+        self.gaps = 0
+        self._bad: list[Any] = []  # since the last good one. Tags, pictures and padding after the audio end up here.
+        self._end_seconds = 0.0
+
+    def __iter__(self) -> Iterator[Any]:
+        import av
+
+        form = shape = converter = None
+        for frame in self._frames():
+            form = form or ("flt", frame.layout, frame.rate)
+            if (own := (frame.format.name, frame.layout.name, frame.rate)) != shape:  # as in a recorded broadcast
+                yield from converter.resample(None) if converter else ()
+                shape, converter = own, av.AudioResampler(*form)
+            elif self._bad:
+                yield from self._silence(form[1], form[2])
+            self._bad = []
+            yield from converter.resample(frame) if converter else ()
+
+    def ended_early(self) -> bool:
+        if self._bad and self._bad[-1].is_corrupt:
+            return True
+        stated = (self._container.duration or 0) / 1e6 if "matroska" in self._container.format.name else 0
+        return stated - self._end_seconds > (2 if self._container.streams.video else 0.25)
+
+    def _frames(self) -> Iterator[Any]:
+        import av
+
+        for packet in self._container.demux(self._stream, *self._container.streams.video):
+            if packet.pts is not None:
+                end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                self._end_seconds = max(self._end_seconds, end)
+            try:
+                yield from packet.decode() if packet.stream.index == self._stream.index else ()
+            except av.FFmpegError:
+                self._bad.append(packet)
+
+    def _silence(self, layout: Any, rate: int) -> Iterator[Any]:
+        """So that what follows keeps its time."""
+        import av
+
+        self.gaps += len(self._bad)
+        for packet in self._bad:
+            if samples := round((packet.duration or 0) * packet.time_base * rate):
+                frame = av.AudioFrame("flt", layout, samples)
+                frame.planes[0].update(bytes(frame.planes[0].buffer_size))
+                yield frame
 
 
 def _samples_of(frame: Any) -> NDArray[np.float32]:
@@ -76,12 +145,14 @@ def _place_in_stereo(channel: str) -> tuple[float, float]:
 
 
 def _counts_samples(container: Any, stream: Any) -> bool:
-    """MP4 does. Other containers round their times, or guess them from the bitrate."""
-    return "mp4" in container.format.name and bool(stream.duration) and stream.time_base * stream.rate <= 1
+    """Whether its times are exact, so that a seek is too."""
+    name = container.format.name
+    return (name == "flac" or ("mp4" in name and bool(stream.duration))) and stream.time_base * stream.rate <= 1
 
 
 @contextmanager
-def _opened(path: Path, track: int) -> Iterator[tuple[Any, Any]]:
+def opened(path: Path, track: int = 0) -> Iterator[tuple[Any, Any]]:
+    """The container and one of its audio streams."""
     import av  # slow to import
 
     # FFmpeg would take some names for addresses, and follow a playlist onto the network.
@@ -91,10 +162,11 @@ def _opened(path: Path, track: int) -> Iterator[tuple[Any, Any]]:
             path.open("rb") as file,
             av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
         ):
-            if track >= len(container.streams.audio):
-                lack = f"only {len(container.streams.audio)} of the five tracks of a .stem.mp4" if track else "no sound"
+            sounds = [it for it in container.streams.audio if it.codec_context]
+            if track >= len(sounds):
+                lack = f"only {len(sounds)} of the five tracks of a .stem.mp4" if track else "no sound"
                 raise UnreadableAudio(f"{path} has {lack}. Replace or remove it.")
-            yield container, container.streams.audio[track]
+            yield container, sounds[track]
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise UnreadableAudio(f"Cannot read {path} ({cause}). Replace it with WAV or FLAC.") from error
+        raise UnreadableAudio(f"Cannot read {path} ({cause}). It is damaged, cut short or not audio.") from error

@@ -5,17 +5,18 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
 
 PathLike = str | os.PathLike[str]
 
 # Not every name with a leading dot: "...And Justice for All" is a song.
-_CLUTTER = re.compile(r"\.(_|Trash|snapshot)|(__MACOSX|\.(AppleDouble|git|cache|venv|ipynb_checkpoints))$")
+_CLUTTER = re.compile(r"\.(_|Trash|snapshot|.*\.partial$)|(__MACOSX|\.(AppleDouble|git|cache|venv|ipynb_checkpoints))$")
 _MARKS_A_FOLDER = 0x10
 
 
@@ -93,23 +94,36 @@ def archive_is_sound(path: Path) -> bool:
         return False
 
 
-def walk(folder: Path, ancestors: frozenset[tuple[int, int]] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder of a tree with its files, in name order. Follows links; passes over what tools leave behind."""
-    try:
-        status = folder.stat()
-        if status.st_ino and (status.st_dev, status.st_ino) in ancestors:
-            return
-        with os.scandir(folder) as found:
-            entries = sorted((it.name, _is_folder(it)) for it in found if not _CLUTTER.match(it.name))
-    except OSError as error:
-        raise UserError(f"Cannot read the folder {folder}: {error.strerror}. Check the path.") from error
-    yield folder, [folder / name for name, is_folder in entries if not is_folder]
-    for name in (name for name, is_folder in entries if is_folder):
-        yield from walk(folder / name, ancestors | {(status.st_dev, status.st_ino)})
+def walk(folder: Path, on_special: Callable[[Path], object] | None = None) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder of a tree with its files, in name order. Follows links; passes over what tools leave behind.
+
+    Pipes and devices go to `on_special`, or else are named in a warning.
+    """
+
+    def visit(place: Path, ancestors: frozenset[tuple[int, int]]) -> Iterator[tuple[Path, list[Path]]]:
+        try:
+            status = place.stat()
+            if status.st_ino and (status.st_dev, status.st_ino) in ancestors:
+                return
+            with os.scandir(place) as found:
+                entries = sorted((it.name, _kind_of(it)) for it in found if not _CLUTTER.match(it.name))
+        except OSError as error:
+            raise UserError(f"Cannot read the folder {place}: {error.strerror}. Check the path.") from error
+        for name in (name for name, kind in entries if kind == "special"):
+            (on_special or _warn_of_special)(place / name)
+        yield place, [place / name for name, kind in entries if kind == "file"]
+        for name in (name for name, kind in entries if kind == "folder"):
+            yield from visit(place / name, ancestors | {(status.st_dev, status.st_ino)})
+
+    return visit(folder, frozenset())
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # a link that leads to itself
-        return False
+def _kind_of(entry: os.DirEntry[str]) -> str:
+    with suppress(OSError):  # a link that leads to itself
+        if not entry.is_file():
+            return "folder" if entry.is_dir() else "special" if is_special(Path(entry)) else "file"
+    return "file"
+
+
+def _warn_of_special(path: Path) -> None:
+    log.warning(f"Passed over {path}, which is a pipe or a device and not a file.")

@@ -9,8 +9,7 @@ import numpy as np
 import soundfile
 from tqdm import tqdm
 
-from stemsmith.data.file_index import Indexed
-from stemsmith.data.songs import SongIndex, Stem
+from stemsmith.data.songs import SongIndex
 from stemsmith.utils.audio import AudioFile
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.devices import usable_cores
@@ -23,30 +22,20 @@ from stemsmith.utils.threads import thread_pool
 def decode_once(index: SongIndex) -> SongIndex:
     """The same songs, sample for sample, read from the cache."""
     everything = (file for song in index.songs for part in song.parts for file in part.files)
-    files = list(dict.fromkeys(it for it in everything if not it.is_lossless or it.path.suffix.lower() == ".flac"))
+    files = list(dict.fromkeys(it for it in everything if it.compression != "none"))
     with thread_pool(usable_cores()) as pool:
         done = tqdm(
             pool.map(_with_copy, files), "decoding", len(files), unit="file", leave=False, delay=1, disable=None
         )
         copies = dict(zip(files, done, strict=True))
 
-    def copied(stem: Stem) -> Stem:
-        sides = stem.added, stem.subtracted
-        return Stem(*([Indexed(copies.get(it.file, it.file), it.loudness) for it in side] for side in sides))
-
-    songs = [
-        replace(
-            it, stems={name: copied(stem) for name, stem in it.stems.items()}, mixture=it.mixture and copied(it.mixture)
-        )
-        for it in index.songs
-    ]
-    return replace(index, songs=songs)
+    return replace(index, songs=[song.with_files(lambda it: copies.get(it, it)) for song in index.songs])
 
 
 def _with_copy(file: AudioFile) -> AudioFile:
     """Bare interleaved samples: 16-bit where that loses nothing, else floats."""
     status, key = file.path.stat(), hashlib.sha256(os.fsencode(f"{file.track}:{file.path.resolve()}")).hexdigest()[:24]
-    is_short = file.is_lossless and soundfile.info(os.fsencode(file.path)).subtype == "PCM_16"
+    is_short = not file.needs_ffmpeg and soundfile.info(os.fsencode(file.path)).subtype == "PCM_16"
     folder = cache_folder("decoded") / key
     copy = folder / f"{status.st_size}-{status.st_mtime_ns}.{'int16' if is_short else 'float32'}"
     if not copy.exists():

@@ -17,7 +17,7 @@ from stemsmith.data.songs import Song
 from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems
 from stemsmith.utils.dataset_types import ALIGNED, DATASET_TYPES
-from stemsmith.utils.errors import UnreadableAudio, UserError
+from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
 from stemsmith.utils.fields import Field, parse_field, probability
 
 _UNREADABLE_TRIES = 100
@@ -100,6 +100,12 @@ class Examples:
             mixture, target = (mixture - mean) / deviation, [(it - mean) / deviation for it in target]
         present = np.array([name in stems for name in self.outputs]) if self.kind.balances else None
         return Example(mixture, target, present, draft.sources, draft.notes)
+
+    def notes(self) -> list[str]:
+        quiet = [
+            f"{stem} in {song.name}" if stem else song.name for stem, it in self.pools.items() for song in it.left_out()
+        ]
+        return [f"Left out, as no chunk reaches audio.min_mean_abs: {some_of(quiet, 20)}."] if quiet else []
 
     def _remixed(self, draft: _Draft) -> tuple[dict[str, Audio], Audio]:
         def cut(name: str) -> Audio:

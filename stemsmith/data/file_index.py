@@ -22,7 +22,8 @@ from stemsmith.utils.files import write_text
 from stemsmith.utils.log import log
 from stemsmith.utils.threads import thread_pool
 
-_COLUMNS = ["size", "modified_ns", "sample_rate", "channels", "frames", "levels", "clipped"]
+_HEADER = ["sample_rate", "channels", "frames", "track", "compression", "needs_ffmpeg", "flaw"]
+_COLUMNS = ["size", "modified_ns", *_HEADER, "levels", "clipped"]
 
 
 class Indexed(NamedTuple):
@@ -31,7 +32,7 @@ class Indexed(NamedTuple):
 
 
 def index_files(root: Path, sources: Iterable[Source], with_loudness: bool) -> dict[Source, Indexed | str]:
-    """An unreadable file gets the reason. Only loudness needs more than a file's header."""
+    """An unreadable file gets the reason. Of a lossless one, only loudness needs more than the header."""
     name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]
     with _rows_in(cache_folder("index") / f"{name}.json") as rows:
         found: dict[Source, Indexed | str] = {}
@@ -75,19 +76,19 @@ def _key(source: Source) -> str:
 
 def _note(rows: dict[str, Any], source: Source, stamp: list[int], result: Indexed) -> Indexed:
     file, loudness = result
-    header = file.sample_rate, file.channels, file.frames
+    header = [getattr(file, name) for name in _HEADER]
     # Damage may be a passing fault of the disk, so it is never remembered.
     heard = [base64.b64encode(loudness.codes).decode(), loudness.clipped] if loudness and not loudness.damage else []
     rows[_key(source)] = [*stamp, *header, *heard]
-    return Indexed(AudioFile(source.path, *header, source.track), loudness)
+    return Indexed(AudioFile(source.path, *header), loudness)
 
 
 def _from_row(row: Any, source: Source, stamp: list[int], with_loudness: bool) -> Indexed | None:
     try:
         if row[:2] != stamp:
             return None
-        file = AudioFile(source.path, row[2], row[3], row[4], source.track)
-        return Indexed(file, Loudness(base64.b64decode(row[5]), row[6], None) if with_loudness else None)
+        file, heard = AudioFile(source.path, *row[2 : 2 + len(_HEADER)]), row[2 + len(_HEADER) :]
+        return Indexed(file, Loudness(base64.b64decode(heard[0]), heard[1], None) if with_loudness else None)
     except (TypeError, LookupError, ValueError):
         return None
 

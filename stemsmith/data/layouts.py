@@ -1,5 +1,6 @@
-"""Finds the songs of a dataset as it lies on disk. Nothing here opens an audio file."""
+"""Finds the songs of a dataset as it lies on disk."""
 
+import glob
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,9 @@ from typing import NamedTuple
 
 from stemsmith.data.stem_names import MIXTURE, StemNames, stem_key
 from stemsmith.data.table import read_table
-from stemsmith.utils.audio import AUDIO_SUFFIXES, is_audio
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import walk
+from stemsmith.utils.media import best_first, is_audio
 
 _STEM_MP4, _STEM_MP4_TRACKS = ".stem.mp4", (MIXTURE, "drums", "bass", "other", "vocals")
 
@@ -51,11 +52,11 @@ def list_songs(roots: Sequence[Path], names: StemNames, split: str, prefer_suffi
     found: dict[Path, Entry] = {}
     for number, root in enumerate(roots):
         if root.suffix.lower() == ".csv":
-            raise UserError(f"{root} is a table, not a folder of songs. To train on it, add --dataset_type 3.")
+            raise UserError(f"{root} is a table, not a folder of songs. {_advice(split, 'it', 3)}")
         if (root / "train").is_dir() and (root / "test").is_dir():
             notes.append(f"{root} is divided into train and test, so only {root / split} is used.")
             root = root / split
-        for song in _songs_in(root, names, prefer_suffix.lower(), notes):
+        for song in _songs_in(root, names, split, prefer_suffix.lower(), notes):
             earlier = found[song.place].root if song.place in found else number
             nearest = max(earlier, number, key=lambda it: len(roots[it].parts))  # where one root lies in another
             found[song.place] = replace(song, root=nearest, title=song.name)
@@ -68,7 +69,9 @@ def list_by_stem(roots: Sequence[Path]) -> Listing:
     """`<stem>/**/*.wav`"""
     listing = Listing(roots, whole_songs=False)
     for number, root in enumerate(roots):
-        files = [file for folder, files in walk(root) if folder != root for file in files if is_audio(file)]
+        files = [
+            file for folder, files in _walk(root, listing.notes) if folder != root for file in files if is_audio(file)
+        ]
         if not files:
             raise UserError(f"No audio in the subfolders of {root}. --dataset_type 2 has a folder for each stem.")
         listing.entries.extend(_loose(file, file.relative_to(root).parts[0], number) for file in files)
@@ -91,12 +94,19 @@ def _loose(file: Path, stem: str, root: int) -> Entry:
     return Entry(file.as_posix(), file, {stem_key(stem): [Source(file)]}, root)
 
 
-def _songs_in(root: Path, names: StemNames, prefer_suffix: str, notes: list[str]) -> list[Entry]:
-    rank = {suffix: place for place, suffix in enumerate(AUDIO_SUFFIXES)} | {prefer_suffix: -1}
-    songs, shadowed = [], []
+def _walk(root: Path, notes: list[str]) -> Iterator[tuple[Path, list[Path]]]:
+    special: list[Path] = []
+    yield from walk(root, special.append)
+    if special:
+        notes.append(f"Passed over, as they are pipes or devices and not files: {some_of(special)}.")
+
+
+def _songs_in(root: Path, names: StemNames, split: str, prefer_suffix: str, notes: list[str]) -> list[Entry]:
+    songs: list[Entry] = []
+    shadowed: list[str] = []
     strangers: list[Path] = []
     taken: set[Path] = set()
-    for folder, files in [(root.parent, [root])] if _is_stem_mp4(root) else walk(root):
+    for folder, files in [(root.parent, [root])] if _is_stem_mp4(root) else _walk(root, notes):
         if folder in taken:
             continue
         songs += [_stem_mp4(file, folder if file == root else root) for file in files if _is_stem_mp4(file)]
@@ -104,17 +114,21 @@ def _songs_in(root: Path, names: StemNames, prefer_suffix: str, notes: list[str]
             songs.append(song)
             taken.update(it.path.parent for sources in song.parts.values() for it in sources)
             continue
+        by_key: dict[str, list[Path]] = {}
+        for file in (it for it in files if not _is_stem_mp4(it) and is_audio(it)):
+            by_key.setdefault(stem_key(file.stem), []).append(file)
         parts: dict[str, list[Source]] = {}
-        for file in sorted(filter(is_audio, files), key=lambda file: rank[file.suffix.lower()]):
-            if (chosen := parts.setdefault(stem_key(file.stem), [Source(file)])[0].path) is not file:
-                shadowed.append(f"{chosen}, not {file.name}")
+        for key, namesakes in by_key.items():
+            chosen, *others = best_first(namesakes, prefer_suffix)
+            parts[key] = [Source(chosen)]
+            shadowed += (f"{chosen}, not {other.name}" for other in others)
         if any(map(names.is_named, parts)):
             name = "/".join(folder.parts[len(root.parts) :]) or folder.resolve().name
             songs.append(Entry(name, folder, parts))
         else:
             strangers += (sources[0].path for sources in parts.values())
     if not songs:
-        raise _no_songs(root, strangers, names)
+        raise _no_songs(root, strangers, names, split)
     if strangers:
         folders = dict.fromkeys(file.parent for file in strangers)
         notes.append(f"Passed over, as no file there is named after an instrument: {some_of(folders)}.")
@@ -123,14 +137,20 @@ def _songs_in(root: Path, names: StemNames, prefer_suffix: str, notes: list[str]
     return songs
 
 
-def _no_songs(root: Path, strangers: list[Path], names: StemNames) -> UserError:
+def _no_songs(root: Path, strangers: list[Path], names: StemNames, split: str) -> UserError:
     seen = f"only {some_of(file.relative_to(root) for file in strangers)}" if strangers else "no audio"
     by_stem = any(names.is_named(stem_key(file.relative_to(root).parts[0])) for file in strangers)
     return UserError(
         f"No songs in {root}: it holds {seen}. Each song is a folder with a file for each of "
         f"training.instruments, such as {root / 'song' / names.instruments[0]}.wav."
-        + (" To train on a folder for each stem, add --dataset_type 2." if by_stem else "")
+        + (f" {_advice(split, 'a folder for each stem', 2)}" if by_stem else "")
     )
+
+
+def _advice(split: str, layout: str, dataset_type: int) -> str:
+    if split == "train":
+        return f"To train on {layout}, add --dataset_type {dataset_type}."
+    return "Validation needs a folder for each song, whatever the training data's layout."
 
 
 def _is_stem_mp4(file: Path) -> bool:
@@ -159,5 +179,5 @@ def _moises_song(folder: Path) -> Entry | None:
 def _moises_tracks(folder: Path, stem: str, tracks: list[dict[str, str]]) -> Iterator[Source]:
     for track in tracks:
         listed = folder / Path(stem).name / Path(f"{track['id']}.{track['extension']}").name
-        converted = (listed.with_suffix(suffix) for suffix in AUDIO_SUFFIXES)
-        yield Source(listed if listed.exists() else next(filter(Path.exists, converted), listed))
+        converted = [] if listed.exists() else filter(is_audio, listed.parent.glob(f"{glob.escape(listed.stem)}.*"))
+        yield Source(next(iter(best_first(sorted(converted))), listed))

@@ -51,6 +51,14 @@ class Pool:
                 break
         return place
 
+    def left_out(self) -> list[Song]:
+        """The songs without one chunk that reaches `audio.min_mean_abs`, where others have."""
+        if not self.audio.min_mean_abs:
+            return []
+        size = self.audio.chunk_size
+        quiet = [it for it in self.songs if not self._audible_stems(it, size)[1].any()]
+        return quiet if len(quiet) < len(self.songs) else []
+
     def _stems(self, song: Song) -> list[Stem]:
         return [song.stems[self.stem]] if self.stem else list(song.stems.values())
 
@@ -61,13 +69,19 @@ class Pool:
         levels = (stem.levels() for stem in self._stems(song))
         return max(np.count_nonzero(it >= least) / (len(it) or 1) for it in levels)
 
+    def _last_start(self, song: Song, size: int) -> int:
+        return max(0, max(stem.length_at(self.audio.sample_rate) for stem in self._stems(song)) - size)
+
+    def _audible_stems(self, song: Song, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Starts of chunks, and how many stems are audible in each."""
+        last = self._last_start(song, size)
+        edges = np.append(np.arange(0, last or 1, max(1, self.audio.sample_rate // WINDOWS_A_SECOND)), last)
+        return edges, _audible(self._stems(song), edges, size, self.audio).sum(axis=0)
+
     def _place(self, song: Song, size: int, rng: Generator) -> Place:
-        rate, stems = self.audio.sample_rate, self._stems(song)
-        last = max(0, max(stem.length_at(rate) for stem in stems) - size)
         if not self.audio.min_mean_abs:
-            return Place(song, int(rng.integers(last + 1)))
-        edges = np.append(np.arange(0, last or 1, max(1, rate // WINDOWS_A_SECOND)), last)
-        counts = _audible(stems, edges, size, self.audio).sum(axis=0)
+            return Place(song, int(rng.integers(self._last_start(song, size) + 1)))
+        edges, counts = self._audible_stems(song, size)
         # The fullest places, as often as MSST's retries would find one. A rare stem must not cost the rest of its song.
         fullest = counts == counts.max()
         best = np.append(fullest if rng.random() > (1 - fullest.mean()) ** _PLACES_MSST_TRIES else counts > 0, False)

@@ -1,8 +1,8 @@
 """Songs whose files have been matched to a config's instruments, and opened."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from stemsmith.data.file_index import Indexed, index_files
@@ -67,6 +67,14 @@ class Song:
     def parts(self) -> list[Stem]:
         return [it for it in (*self.stems.values(), self.mixture, self.rest) if it]
 
+    def with_files(self, change: Callable[[AudioFile], AudioFile]) -> "Song":
+        def changed(stem: Stem) -> Stem:
+            sides = stem.added, stem.subtracted
+            return Stem(*([Indexed(change(it.file), it.loudness) for it in side] for side in sides))
+
+        mixture, rest = (it and changed(it) for it in (self.mixture, self.rest))
+        return replace(self, stems={name: changed(it) for name, it in self.stems.items()}, mixture=mixture, rest=rest)
+
 
 @dataclass(frozen=True)
 class SongIndex:
@@ -95,13 +103,16 @@ class _Plan:
     entry: Entry
     stems: dict[str, list[str]]
     unused: list[str]
-    subtracts_vocals: bool
+    rest: list[str]
+    """Those of the unused that are part of the song."""
+    subtracts: bool
+    """Its `other` is the mixture file less the other instruments."""
 
     def keys(self, needs: Needs) -> list[str]:
         keys = [key for keys in self.stems.values() for key in keys]
         if MIXTURE in self.entry.parts:
             return [*keys, MIXTURE] if needs != "stems" else keys
-        return keys + self.unused if needs == "everything" else keys
+        return keys + self.rest if needs == "everything" else keys
 
 
 def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with_loudness: bool = False) -> SongIndex:
@@ -114,13 +125,13 @@ def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with
 
     songs = [song for plan in plans if (song := _song(plan, files, names, needs)).stems]
     unused = Counter(key for plan in plans for key in plan.unused)
-    derived = names.other if names.other_fix and needs == "everything" else None
-    expected = [name for name in names.instruments if name != derived]
     notes = [*listing.notes, *_about_unused(unused, names, "song" if listing.whole_songs else "file")]
-    notes += _about_songs(songs, expected) if listing.whole_songs else []
+    notes += _about_songs(songs, names.instruments) if listing.whole_songs else []
     notes += _about_folding(plans, names) if needs != "everything" else []
-    damage = [it.loudness.damage for it in files.values() if not isinstance(it, str) and it.loudness]
+    opened = [it for it in files.values() if not isinstance(it, str)]
+    damage = [it.loudness.damage for it in opened if it.loudness]
     notes += [f"{it} The rest of it counts as silent." for it in dict.fromkeys(filter(None, damage))]
+    notes += dict.fromkeys(f"{it.file.path} {it.file.flaw}" for it in opened if it.file.flaw)
     return SongIndex(songs, notes, unused, list(dict.fromkeys(it for it in files.values() if isinstance(it, str))))
 
 
@@ -128,12 +139,17 @@ def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:
     stems = names.assign(entry.parts, entry.has_fine_stems)
     taken = {key for keys in stems.values() for key in keys}
     unused = [key for key in entry.parts if key not in taken and key != MIXTURE]
-    # Validation subtracts for itself, from whatever its mixture is.
-    subtracts = names.other_fix and len(names.instruments) == 2 and needs != "everything"
-    only_other = stems.get(str(names.other)) == [OTHER] and not unused
-    if subtracts := subtracts and names.vocals in stems and MIXTURE in entry.parts and not only_other:
-        stems[str(names.other)], unused = [MIXTURE], []
-    return _Plan(entry, stems, unused, subtracts)
+    if not names.other_fix:
+        return _Plan(entry, stems, unused, unused, subtracts=False)
+    # `other` is all of the network's input that no other instrument covers. `assign` has folded the loose files into
+    # it, and left only sums, which would count twice.
+    other = str(names.other)
+    can_subtract = MIXTURE in entry.parts and all(name in stems for name in names.instruments if name != other)
+    has_its_own_file = stems.get(other) == [OTHER] and not unused
+    is_the_cheaper = len(names.instruments) == 2 and not has_its_own_file
+    if can_subtract and (needs != "stems" or is_the_cheaper or other not in stems):
+        return _Plan(entry, stems | {other: [MIXTURE]}, [], [], subtracts=True)
+    return _Plan(entry, stems, unused, [], subtracts=False)
 
 
 def _song(plan: _Plan, files: dict[Source, Indexed | str], names: StemNames, needs: Needs) -> Song:
@@ -142,10 +158,11 @@ def _song(plan: _Plan, files: dict[Source, Indexed | str], names: StemNames, nee
         return [it for it in found if isinstance(it, Indexed)]
 
     stems = {name: Stem(added) for name, keys in plan.stems.items() if (added := opened(keys))}
-    if plan.subtracts_vocals and names.other in stems:
-        stems[names.other] = Stem(stems[names.other].added, opened(plan.stems[str(names.vocals)]))
+    if plan.subtracts and names.other in stems:
+        covered = [it for name, stem in stems.items() if name != names.other for it in stem.added]
+        stems[names.other] = Stem(stems[names.other].added, covered)
     mixture = opened([MIXTURE]) if needs != "stems" else []
-    rest = opened(plan.unused) if needs == "everything" and not mixture else []
+    rest = opened(plan.rest) if needs == "everything" and not mixture else []
     return Song(
         plan.entry.name, stems, Stem(mixture) if mixture else None, Stem(rest) if rest else None, plan.entry.root
     )
@@ -161,8 +178,8 @@ def _about_unused(unused: Counter[str], names: StemNames, noun: str) -> Iterator
 
 def _about_folding(plans: Sequence[_Plan], names: StemNames) -> Iterator[str]:
     if idle := names.idle_patterns({key for plan in plans for key in plan.entry.parts}):
-        yield f"No file matches {some_of(idle)} in training.stem_files."
-    folded = (key for plan in plans if not plan.subtracts_vocals for key in plan.stems.get(str(names.other), ()))
+        yield f"No file matches {some_of(idle)} in training.stem_files, or only ones that an earlier entry takes."
+    folded = (key for plan in plans if not plan.subtracts for key in plan.stems.get(str(names.other), ()))
     if unnamed := sorted({key for key in folded if not names.is_named(key)}):
         yield f"These files are folded into {names.other}, so none may hold another stem: {some_of(unnamed, 20)}."
 

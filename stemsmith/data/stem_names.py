@@ -57,7 +57,8 @@ class StemNames:
             if key in self._exact:
                 found[self._exact[key]].append(key)
             elif key not in _WHOLE_SONGS:
-                name = next((name for pattern, name in globs if fnmatchcase(key, pattern)), None)
-                if name and not (key in _SUMS_OF_STEMS and found[name]):
+                pattern, name = next((it for it in globs if fnmatchcase(key, it[0])), ("", ""))
+                rivals = [it for it in found if it == name or (pattern == "*" and it != self.vocals)]
+                if name and not (key in _SUMS_OF_STEMS and any(found[it] for it in rivals)):
                     found[name].append(key)
         return {name: keys for name, keys in found.items() if keys}

@@ -1,6 +1,5 @@
 """Dataset type 3: a CSV file with the columns `instrum` and `path`, however it was saved."""
 
-import codecs
 import csv
 import io
 from pathlib import Path
@@ -41,22 +40,21 @@ def _cells(table: Path) -> list[tuple[int, str, str]]:
                     return [it for it in cells if it[2].casefold() != "path"]  # two tables, joined
         except csv.Error as error:
             raise UserError(f"{table}, line {reader.line_num} is not CSV ({error}). Save it as CSV again.") from error
-    raise UserError(f"{table} has no header with the columns instrum and path. Add the line: instrum,path")
+    raise UserError(
+        f"{table} has no header with the columns instrum and path, or is a spreadsheet and must be saved as CSV. "
+        "Add the line: instrum,path"
+    )
 
 
 def _text(table: Path) -> str:
+    from bs4 import UnicodeDammit  # slow to import
+
     try:
         content = table.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {table}: {error.strerror}. --dataset_type 3 takes a CSV file.") from error
-    if content.startswith(b"PK\x03"):
-        raise UserError(f"{table} is a spreadsheet. Save it as CSV.")
-    try:
-        return content.decode(
-            "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")  # Excel's plain CSV; a wrong guess shows as a missing file
+    # A BOM comes first. The last is Excel's plain CSV; a wrong guess shows as a missing file.
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def _locate(cell: str, folder: Path) -> Path | None:

@@ -13,11 +13,12 @@ from stemsmith.data.stem_names import MIXTURE, OTHER, StemNames, stem_key
 from stemsmith.evaluation.keeping import song_folder
 from stemsmith.evaluation.scoring import Recording
 from stemsmith.separation.separator import rest_name
-from stemsmith.utils.audio import AUDIO_SUFFIXES, Audio, AudioFile, is_audio
+from stemsmith.utils.audio import Audio, AudioFile
 from stemsmith.utils.config import ConfigSource, load_config, output_stems, read_config
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
 from stemsmith.utils.files import walk
 from stemsmith.utils.log import log
+from stemsmith.utils.media import best_first, is_audio
 from stemsmith.utils.model_types import CUSTOM
 
 # What lies between a song's name and a stem's: nothing, or the name of the file that was separated.
@@ -33,14 +34,12 @@ class Estimates:
     ) -> None:
         self.folder = folder
         found = [file for _, files in walk(folder) for file in files if is_audio(file)]
-        found.sort(key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower()), reverse=True)  # lossless ones win
-        self._files = {_flat(file.relative_to(folder).with_suffix("")): file for file in found}
-
-        twins = Counter((_flat(file.relative_to(folder).with_suffix("")), file.suffix.lower()) for file in found)
-        if clash := next((key for (key, _), count in twins.items() if count > 1), None):
-            raise UserError(
-                f"{self._files[clash]} has a twin that differs only in case or slashes. Remove the stale one."
-            )
+        self._files: dict[str, list[Path]] = {}
+        for file in found:
+            namesakes = self._files.setdefault(_flat(file.relative_to(folder).with_suffix("")), [])
+            if any(it.suffix.lower() == file.suffix.lower() for it in namesakes):
+                raise UserError(f"{file} has a twin that differs only in case or slashes. Remove the stale one.")
+            namesakes.append(file)
 
         any_stem = _config({"instruments": ["stem"], "stem_files": {"stem": ["?*"]}})
         songs = list_songs(roots, StemNames(any_stem), "test").entries
@@ -64,19 +63,19 @@ class Estimates:
         stems = output_stems(self.config)
         estimates = {}
         for name in [*stems, rest_name(stems)] if len(stems) == 1 else stems:
-            if path := self._find(song, name):
-                estimates[name] = _read(path, recording)
+            if files := self._find(song, name):
+                estimates[name] = _read(best_first(files)[0], recording)
             elif name in stems:
                 if name in recording.references:  # scoring the other stems alone would flatter a tool that failed
                     raise UnreadableAudio(f"{self.folder} has no {name} for {song}. Add it.")
                 estimates[name] = np.zeros_like(recording.mixture)
         return estimates
 
-    def _find(self, song: str, stem: str) -> Path | None:
+    def _find(self, song: str, stem: str) -> list[Path]:
         path = song_folder(song)
         names = [path, Path(path.name)] if self._last_names[path.name] == 1 else [path]
         keys = (f"{_flat(name)}{infix}_{stem_key(stem)}" for name in names for infix in _INFIXES)
-        return next((self._files[key] for key in keys if key in self._files), None)
+        return next((self._files[key] for key in keys if key in self._files), [])
 
 
 def _flat(path: Path) -> str:
@@ -98,7 +97,7 @@ def _as_a_model(stems: list[str]) -> dict[str, Any]:
 
 def _read(path: Path, recording: Recording) -> Audio:
     """At the reference's rate, channels and length. Cutting the reference instead would hide what is missing."""
-    file, (channels, length) = AudioFile.probe(path), recording.mixture.shape
+    file, (channels, length) = AudioFile.probe(path).warn_of_flaw(), recording.mixture.shape
     if abs(gap := file.seconds - length / recording.sample_rate) > 1:
         fate = "longer than its song, and is cut" if gap > 0 else "shorter than its song, and is padded with silence"
         log.warning(f"{path} is {abs(gap):.1f} s {fate}.")

@@ -117,12 +117,4 @@ def read_recording(song: Song, config: ConfigDict, max_seconds: float | None = N
     references = {name: read(stem) for name, stem in song.stems.items()}
     unnamed = [read(song.rest)] if song.rest else []
     mixture = read(song.mixture) if song.mixture else np.sum([*references.values(), *unnamed], axis=0)
-    vocals = next((audio for name, audio in references.items() if name.casefold() == "vocals"), None)
-    for name in config.training.instruments:
-        if vocals is not None and is_all_but_vocals(name, config):
-            references[name] = mixture - vocals
     return Recording(mixture, references, rate)
-
-
-def is_all_but_vocals(name: str, config: ConfigDict) -> bool:
-    return config.training.other_fix and name.casefold() == "other"

@@ -68,7 +68,7 @@ def _a_weighted(audio: Tensor, sample_rate: int) -> Tensor:
 @cache
 def _a_weighting(sample_rate: int) -> NDArray[np.float32]:
     """The curve of IEC 61672 as auraloss fits it: a short linear-phase filter, by least squares."""
-    from scipy import signal  # type: ignore[import-untyped]  # slow to import; librosa brings it
+    from scipy import signal  # slow to import
 
     poles = -2 * np.pi * np.array([20.598997, 20.598997, 107.65265, 737.86223, 12194.217, 12194.217])
     digital = signal.bilinear_zpk(np.zeros(4), poles, poles[-1] ** 2 * 10 ** (1.9997 / 20), sample_rate)

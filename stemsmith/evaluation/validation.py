@@ -14,7 +14,7 @@ from stemsmith.data.layouts import Listing, list_songs
 from stemsmith.data.songs import Song, SongIndex, index_songs
 from stemsmith.data.stem_names import StemNames
 from stemsmith.evaluation.scores import Scores, merge
-from stemsmith.evaluation.scoring import Estimator, Keeper, Recording, Scorer, is_all_but_vocals, score_songs
+from stemsmith.evaluation.scoring import Estimator, Keeper, Recording, Scorer, score_songs
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems
@@ -92,7 +92,7 @@ def find_songs(roots: Sequence[Path], config: ConfigDict, extension: str) -> lis
 
 def index_validation_songs(listing: Listing, config: ConfigDict, with_loudness: bool = False) -> SongIndex:
     index, stems = index_songs(listing, StemNames(config), "everything", with_loudness), output_stems(config)
-    scorable = any(name in song.stems or is_all_but_vocals(name, config) for song in index.songs for name in stems)
+    scorable = any(name in song.stems for song in index.songs for name in stems)
     if not scorable and not index.unreadable:
         folders = ", ".join(map(str, listing.roots))
         raise UserError(

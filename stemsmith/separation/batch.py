@@ -54,7 +54,7 @@ def separate_files(
             if receipt.holds():
                 kept += 1
             else:
-                _separate_file(separator, AudioFile.probe(source), paths, options, detailed_progress)
+                _separate_file(separator, AudioFile.probe(source).warn_of_flaw(), paths, options, detailed_progress)
                 receipt.write()
         except (UnreadableAudio, NonFiniteOutput) as error:
             log.warning(f"Skipped {source.name}. {error}")

@@ -19,7 +19,7 @@ def blend_files(paths: Sequence[Path], blend: Blend, output: Path, pcm_type: str
     if output.resolve() in [path.resolve() for path in paths]:
         raise UserError(f"--output is one of the --files, {output}. Choose another name.")
     subtype = OutputFormat.choose(output.suffix.lower() == ".flac", pcm_type).subtype
-    files = [AudioFile.probe(path) for path in paths]
+    files = [AudioFile.probe(path).warn_of_flaw() for path in paths]
     rate, channels = max(it.sample_rate for it in files), max(it.channels for it in files)
     result = AudioFile(output, rate, channels, max(it.length_at(rate) for it in files))
     for file in files:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from string import Formatter
 
-from stemsmith.utils.audio import is_recording
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.files import walk
+from stemsmith.utils.media import is_recording
 
 Plan = dict[Path, dict[str, Path]]
 """Each input, with the file for each of its stems."""
@@ -59,9 +59,10 @@ def _find_inputs(source: Path, store: Path) -> list[Path]:
     inside, outputs = source.resolve(), store.resolve()
     if inside == outputs:
         raise UserError(f"--store_dir is the input folder, {source}. Choose another, such as {source / 'stems'}.")
-    files = [file for _, files in walk(source) for file in files if is_recording(file)]
+    files = [file for _, files in walk(source) for file in files]
     if inside in outputs.parents:  # earlier stems are not songs
         files = [file for file in files if outputs not in file.resolve().parents]
+    files = list(filter(is_recording, files))
     if not files:
         raise UserError(f"{source} holds no audio files. Give an audio or video file, or a folder of them.")
     return files

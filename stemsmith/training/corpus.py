@@ -79,6 +79,7 @@ def gather_corpus(
         training = ranks.together(partial(decode_once, training))
     labelled = ranks.together(lambda: _examples(training, config, batch) if run.data_path else None)
     notes = list(notes_on(training, validation, config))
+    notes += [f"Training songs: {it}" for it in labelled.notes()] if labelled else []
     if labelled and labelled.every_chunk:
         config.training.num_steps = labelled.every_chunk.epoch // (config.training.batch_size * ranks.size)
     if labelled and not run.teacher:
@@ -88,9 +89,8 @@ def gather_corpus(
     share = (0.5 if labelled else 1) if run.unlabelled_share is None else run.unlabelled_share
     unlabelled = Examples(taught.songs, config, batch, taught.parts)
     examples = Blend(labelled, unlabelled, share) if labelled else unlabelled
-    return Corpus(
-        training, validation, taught, share, examples, notes + [f"Unlabelled songs: {it}" for it in taught.notes]
-    )
+    notes += [f"Unlabelled songs: {it}" for it in (*taught.notes, *unlabelled.notes())]
+    return Corpus(training, validation, taught, share, examples, notes)
 
 
 def notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) -> Iterator[str]:

@@ -20,12 +20,13 @@ from stemsmith.data.stem_names import MIXTURE, stem_key
 from stemsmith.models.weights import fingerprint
 from stemsmith.separation.loading import load
 from stemsmith.separation.separator import NonFiniteOutput, Separator
-from stemsmith.utils.audio import AudioFile, gain_to_fit, is_recording, resample, write_audio
+from stemsmith.utils.audio import AudioFile, gain_to_fit, resample, write_audio
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.config import output_stems, plain, separation_chunk
 from stemsmith.utils.errors import UnreadableAudio, UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder, walk
 from stemsmith.utils.log import log
+from stemsmith.utils.media import is_recording
 from stemsmith.utils.ranks import Ranks, own_share
 
 REMAINDER = ".remainder"
@@ -92,7 +93,7 @@ class _Teacher:
     def split(self, song: Path) -> str | None:
         """Returns the reason, if it cannot."""
         try:
-            file = AudioFile.probe(song)
+            file = AudioFile.probe(song).warn_of_flaw()
             mixture = resample(file.decode(), file.sample_rate, self.rate)
             estimates = self.separator.separate(mixture, self.rate)
         except (UnreadableAudio, NonFiniteOutput) as error:
