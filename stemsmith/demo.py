@@ -10,7 +10,7 @@ import numpy as np
 from stemsmith.data.synthetic import SAMPLE_RATE, compose, write_song
 from stemsmith.evaluation.keeping import Keeping
 from stemsmith.evaluation.report import format_table, write_report
-from stemsmith.evaluation.validation import evaluate, find_songs, separating
+from stemsmith.evaluation.validation import evaluate, find_songs, worker_for
 from stemsmith.separation.batch import Options, separate_files
 from stemsmith.separation.loading import load
 from stemsmith.training.run import train
@@ -43,7 +43,7 @@ def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> N
     separator = load(run.folder, device=device)
     report, roots = make_output_folder(folder / "report"), [songs / "test"]
     unseen = find_songs(roots, separator.config, "wav")
-    scores = evaluate(separator.config, [separating(separator)], unseen, roots, ["sdr"], Keeping(None, 0, report))
+    scores = evaluate(separator.config, [worker_for(separator)], unseen, roots, ["sdr"], Keeping({}, 0, report))
     write_report(scores, report, run.folder)
     log.info(format_table({"model": scores}))
 

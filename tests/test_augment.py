@@ -14,8 +14,8 @@ from numpy.random import default_rng
 
 from stemsmith import load_config
 from stemsmith.data.augment import Augmenter
-from stemsmith.data.batches import stream_batches
 from stemsmith.data.effects import EFFECTS, EXTRAS
+from stemsmith.data.loader import stream_batches
 from stemsmith.utils.augmentation_schema import AUGMENTATIONS, MIXTURE_EFFECTS, STEM_AUGMENTATIONS, STEM_EFFECTS
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError

@@ -74,7 +74,7 @@ def test_separation_that_runs_out_of_memory_gets_advice(run):
 
 
 def test_safe_mode_survives_a_failing_validation(train, monkeypatch, caplog):
-    monkeypatch.setattr(judging, "score_songs", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(judging.Scorer, "score_song", lambda *_, **__: 1 / 0)
     run = train(safe_mode=True)
     assert (run.step, run.best_checkpoint) == (8, None)
     assert "no score. ZeroDivisionError" in caplog.text

@@ -66,3 +66,12 @@ def test_what_would_stop_the_run_gives_status_2(check, songs, run, tmp_path):
     (broken / "song0/bass.flac").write_bytes(b"")
     outcome = check(broken, "--valid_path", songs)
     assert outcome.status == 2 and "song0/bass.flac" in outcome.err and "silent" in outcome.out
+
+
+def test_it_takes_the_runs_own_set_up(check, songs, run, tmp_path):
+    (tmp_path / "file").touch()
+    assert "Cannot write to" in check(songs, "--results_path", tmp_path / "file/run").err
+    assert "names a device twice" in check(songs, "--device_ids", 0, 0).err
+    copy = shutil.copytree(run.folder, tmp_path / "run")
+    outcome = check(songs, "--results_path", copy, "--resume", "--valid_path", songs / "song0")
+    assert outcome.status == 0 and "resumed at step 12" in outcome.out and "starts afresh" in outcome.err

@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import wilcoxon
 
 import stemsmith
-from stemsmith.evaluation.bootstrap import FEWEST_SONGS, margin
 from stemsmith.evaluation.comparison import compare, read_report
+from stemsmith.evaluation.paired_test import FEWEST_SONGS, interval
 from tests.helpers import save_model
 
 STEMS = ("drums", "bass", "other", "vocals")
@@ -37,21 +40,32 @@ def test_a_planted_gain_is_found_though_songs_differ_far_more(cli, report):
     noise = np.random.default_rng(1).normal(0, 0.3, SDRS.shape)
     folders = [report(name, SDRS + it) for name, it in {"a": 0, "b": noise + 0.5, "c": noise, "d": noise - 0.5}.items()]
     stems, mean, *_ = compare(*(read_report(it, "sdr") for it in folders[:2]))
-    assert abs(mean.gain - 0.5) < mean.margin < 0.1 and (mean.wins, mean.losses) == (20, 0)
+    assert 0.4 < mean.interval[0] < 0.5 < mean.interval[1] < 0.6 and (mean.wins, mean.losses) == (20, 0)
     assert [it.verdict for it in stems.values()] == ["better"] * 4
 
     better, equal, worse = (line for line in cli("compare", *folders).out.splitlines() if line.startswith("B is"))
     assert "better than A" in better and "within noise" in equal and "worse than A" in worse
 
 
-@pytest.mark.parametrize("songs", [FEWEST_SONGS, 14, 50])
-def test_the_interval_of_equal_models_holds_zero_95_times_in_100(songs):
-    trials = np.random.default_rng(songs).normal(size=(1500, songs))
-    assert np.mean([abs(it.mean()) <= margin(it, resamples=399) for it in trials]) == pytest.approx(0.95, abs=0.025)
+@given(songs=st.integers(FEWEST_SONGS, 60), gain=st.floats(-1, 1))
+def test_the_interval_excludes_zero_just_where_scipy_finds_a_difference(songs, gain):
+    differences = np.random.default_rng(songs).normal(gain, 1, songs)
+    low, high = interval(differences)
+    assert (low > 0 or high < 0) == (wilcoxon(differences).pvalue <= 0.05)
 
 
-def test_tied_songs_give_a_finite_interval():
-    assert 1 / 6 < margin([0, 0, 0, 0, 0, 1]) < 1
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [
+        ([0.2, 0.3, 0.35, 0.5, 0.6, 0.9, 3.1], "better"),
+        ([0, 0, 0, 0, 0, 1], "within noise"),
+        ([1] * 6, "better"),
+        ([0.1] * 19 + [-9], "mixed"),
+    ],
+)
+def test_verdicts(report, gains, verdict):
+    tables = {"a": [[5]] * len(gains), "b": [[5 + it] for it in gains]}
+    assert compare(*(read_report(report(*it), "sdr") for it in tables.items())).mean.verdict == verdict
 
 
 def test_too_few_songs_get_no_verdict(cli, report):
@@ -83,7 +97,7 @@ def test_mistakes_are_named(cli, report, tmp_path):
         assert outcome.status == 2 and message in outcome.err
 
 
-def test_stems_pair_in_any_case_but_only_against_the_same_reference(cli, songs, tmp_path):
+def test_stems_pair_in_any_case_but_only_against_the_same_reference(songs, tmp_path):
     models = {
         "four": {},
         "two": {"instruments": ["Vocals", "other"], "other_fix": True},
@@ -96,5 +110,5 @@ def test_stems_pair_in_any_case_but_only_against_the_same_reference(cli, songs, 
         (tmp_path / f"{name}.json").write_text(json.dumps(scores))
     stems, _, _, notes = compare(*(read_report(tmp_path / f"{name}.json", "sdr") for name in ("four", "two")))
     assert list(stems) == ["vocals"] and notes[0].endswith("different references: other.")
-    outcome = cli("compare", tmp_path / "voice.json", tmp_path / "backing.json")
-    assert outcome.status == 2 and "different references: instrumental" in outcome.err
+    stems, *_ = compare(*(read_report(tmp_path / f"{name}.json", "sdr") for name in ("voice", "backing")))
+    assert list(stems) == ["vocals"]  # one's target, and the other's remainder

@@ -5,7 +5,7 @@ import torch
 
 import stemsmith
 from stemsmith import UserError
-from stemsmith.evaluation import scoring
+from stemsmith.evaluation.recording import SongReader
 from stemsmith.separation.separator import NonFiniteOutput, Separator
 from stemsmith.utils.checkpoint import best_name, choose_in_folder
 from tests.helpers import logged, tiny_config
@@ -59,8 +59,8 @@ def test_a_stem_that_the_model_lacks(songs, tmp_path):
 
 
 def test_folders_are_logged_apart_and_each_song_is_read_once(songs, tmp_path, monkeypatch):
-    seen, read = [], scoring.read_recording
-    monkeypatch.setattr(scoring, "read_recording", lambda song, *more: seen.append(song.name) or read(song, *more))
+    seen, hold = [], SongReader.hold
+    monkeypatch.setattr(SongReader, "hold", lambda it: it._held or seen.append(it.name) or hold(it))
     stemsmith.train(tiny_config(training={"ema_momentum": 0.5}), songs, sorted(songs.iterdir()), tmp_path)
     [row] = logged(tmp_path)
     assert seen == ["song0", "song1"]
@@ -70,7 +70,7 @@ def test_folders_are_logged_apart_and_each_song_is_read_once(songs, tmp_path, mo
 
 
 def test_the_average_keeps_its_score_when_the_raw_weights_fail(songs, tmp_path, monkeypatch):
-    separate, calls = Separator.separate, []
+    separate, calls = Separator.stream, []
 
     def failing_first(*args):
         calls.append(args)
@@ -78,7 +78,7 @@ def test_the_average_keeps_its_score_when_the_raw_weights_fail(songs, tmp_path, 
             raise NonFiniteOutput("NaN")
         return separate(*args)
 
-    monkeypatch.setattr(Separator, "separate", failing_first)
+    monkeypatch.setattr(Separator, "stream", failing_first)
     run = stemsmith.train(tiny_config(training={"ema_momentum": 0.5}), songs, songs, tmp_path)
     [row] = logged(tmp_path)
     assert "valid/sdr" not in row and row["valid_ema/sdr"] == run.best_sdr

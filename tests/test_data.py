@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stemsmith import UserError
-from stemsmith.data.batches import stream_batches
 from stemsmith.data.layouts import list_songs
+from stemsmith.data.loader import stream_batches
 from stemsmith.data.songs import index_songs
 from stemsmith.data.stem_names import StemNames
 from stemsmith.utils.audio import AudioFile, fit_length, resample

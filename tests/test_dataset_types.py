@@ -14,7 +14,7 @@ import stemsmith
 from stemsmith import UserError
 from stemsmith.data.batches import collate
 from stemsmith.data.holdout import MUSDB18_VALIDATION
-from stemsmith.evaluation.scoring import read_recording
+from stemsmith.evaluation.recording import SongReader
 from stemsmith.utils.audio import AudioFile
 from tests.helpers import RATE, STEMS, agreement, corpus_of, logged, noise, tiny_config, write
 from tests.runs import assert_same_run, train_flags
@@ -41,7 +41,7 @@ def drawn(corpus, count=40):
 
 def both_sides(corpus, config):
     """The first example's stems and mixture, which validation must read alike."""
-    example, recording = corpus.examples[0], read_recording(corpus.validation.songs[0], config)
+    example, recording = corpus.examples[0], SongReader(corpus.validation.songs[0], config).hold()
     assert values(example.target) == [values(recording.references[name]) for name in config.training.instruments]
     assert values(example.mixture) == values(recording.mixture)
     return values(example.target), values(example.mixture)
@@ -255,7 +255,7 @@ def test_a_stem_mp4_trains_and_validates_with_its_stems_aligned(clip, tmp_path):
     (tmp_path / "songs").mkdir()
     shutil.copy(clip, tmp_path / "songs")
     corpus = corpus_of(config := tiny_config(training={"num_steps": 20}), tmp_path / "songs", dataset_type=6)
-    mixture, stems, _ = read_recording(corpus.validation.songs[0], config)
+    mixture, stems, _ = SongReader(corpus.validation.songs[0], config).hold()
     total = sum(stems.values())
     assert agreement(mixture, total) > 15 > agreement(mixture, np.roll(total, 1)) + 1
     assert min(stems, key=lambda name: np.diff(stems[name]).std() / stems[name].std()) == "bass"  # the slowest wave

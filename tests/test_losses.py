@@ -229,7 +229,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         ("--use_standard_loss --loss l1_loss mse_loss --mse_loss_coef 9", ["l1_loss", "mse_loss"], "+ 9 x mse_loss"),
         ("--loss default l1_loss --set training.stem_weights.bass=2", ["default", "l1_loss"], "weighing bass 2"),
         ("--loss l1_loss", ["snr_loss"], "Add --use_standard_loss"),
-        ("--l1_loss_coef 1", ["snr_loss"], "coefficient of l1_loss has no effect"),
+        ("--l1_loss_coef 1", ["snr_loss"], "no effect: training.loss_coefs.l1_loss"),
     ],
 )
 def test_flags_choose_the_terms_and_each_is_logged(cli, songs, tmp_path, flags, terms, said):

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from stemsmith.evaluation import log_wmse, spectra
 from stemsmith.evaluation.metrics import MEASURES, csdr, sounding_seconds
+from stemsmith.evaluation.recording import Recording
 from stemsmith.evaluation.scores import summarise
-from stemsmith.evaluation.scoring import Recording, Scorer
+from stemsmith.evaluation.scoring import Scorer
 from stemsmith.utils.metric_names import METRICS
 from tests.helpers import RATE, STEMS, noise, read, tiny_config
 

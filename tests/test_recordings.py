@@ -210,13 +210,13 @@ def infer(cli, base, tmp_path):
 
 
 def test_an_interrupted_batch_goes_on_where_it_stopped(infer, tmp_path, monkeypatch):
-    def interrupted_in_b(stems, paths, like, subtype, write_stems=batch.write_stems):
+    def interrupted_in_b(stems, paths, like, *more, write_stems=batch.write_stems):
         def blocks():
             yield from stems
             if like.path.stem == "b":
                 raise KeyboardInterrupt
 
-        write_stems(blocks(), paths, like, subtype)
+        write_stems(blocks(), paths, like, *more)
 
     with monkeypatch.context() as patch:
         patch.setattr(batch, "write_stems", interrupted_in_b)
@@ -293,6 +293,22 @@ def test_odd_names_stay_inside_the_store(tmp_path):
     assert [it["a"] for it in plan.values()] == [tmp_path / "out/...wav/a.wav", tmp_path / "out/{instr}/a.wav"]
     with pytest.raises(UserError, match="not a file inside"):
         Naming(tmp_path, tmp_path / "out", f"{tmp_path}/other/{{file_name}}")
+
+
+def test_names_are_valid_and_distinct_on_windows_and_macos(tmp_path):
+    for name in ("Song.wav", "song.wav", "song (2).wav", "Wait....wav", "Wait .wav", "Vol. 1./a.wav"):
+        write(tmp_path / "in" / name, noise(1, 10))
+    if len(files_in(tmp_path)) < 6:
+        pytest.skip("this file system cannot hold such inputs")
+    plan = Naming(tmp_path / "in", tmp_path / "out").plan(["a"])
+    folders = {it["a"].parent.relative_to(tmp_path / "out").as_posix() for it in plan.values()}
+    assert folders == {"Song", "song (2)", "song (3)", "Wait", "Wait (2)", "Vol. 1/a"}
+
+
+def test_the_remainder_of_a_backing_model_is_the_vocals(tmp_path):
+    separator = gains_separator([0.25], ["vocals", "other"], training={"target_instrument": "other"})
+    stems = separate(write(tmp_path / "a.wav", noise(2, 100)), separator, extract_instrumental=True)
+    assert list(stems) == ["other", "vocals"] and agreement(0.75 * noise(2, 100), read(stems["vocals"])) > 100
 
 
 @pytest.mark.parametrize(

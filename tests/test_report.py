@@ -9,8 +9,9 @@ import soundfile
 from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 
-from stemsmith.evaluation.excerpts import SAMPLE_RATE, SECONDS, find_excerpts, write_excerpts
-from stemsmith.evaluation.metrics import is_silent, sdr
+from stemsmith.evaluation.excerpts import SAMPLE_RATE, SECONDS, find_excerpts, fullest_second, write_excerpts
+from stemsmith.evaluation.metrics import sdr
+from stemsmith.evaluation.recording import Recording
 from stemsmith.evaluation.report import format_table, write_report
 from stemsmith.evaluation.scores import summarise
 from stemsmith.utils.spectrogram import draw_bare_spectrogram, draw_spectrogram, height_of
@@ -24,6 +25,17 @@ def tone(hertz, seconds, rate=SAMPLE_RATE):
     return np.sin(2 * np.pi * hertz * np.arange(int(seconds * rate)) / rate, dtype=np.float32)[None]
 
 
+def excerpt(folder, song, mixture, references, estimates, rate=SAMPLE_RATE):
+    """From whole songs."""
+    sdrs = {
+        stem: sdr(references[stem], it) if np.any(references.get(stem, 0)) else None for stem, it in estimates.items()
+    }
+    start = fullest_second(iter([np.stack(list(references.values()))]), rate)
+    cut = np.s_[:, start * rate : (start + SECONDS) * rate]
+    references, estimates = ({name: it[cut] for name, it in stems.items()} for stems in (references, estimates))
+    write_excerpts(folder, song, Recording(mixture[cut], references, rate), estimates, start, sdrs)
+
+
 def score(leaks, excerpts_in=None, seconds=0.1):
     """Each song's estimates hold that much of the mixture beside the stem."""
     references = {stem: tone(hertz, seconds) / 4 for stem, hertz in zip(STEMS, (440, 3000), strict=True)}
@@ -33,7 +45,7 @@ def score(leaks, excerpts_in=None, seconds=0.1):
         songs[song] = {stem: {"sdr": sdr(it, estimates[stem])} for stem, it in references.items()}
         baseline[song] = {stem: {"sdr": sdr(it, mixture / 2)} for stem, it in references.items()}
         if excerpts_in:
-            write_excerpts(excerpts_in, song, mixture, references, estimates, SAMPLE_RATE)
+            excerpt(excerpts_in, song, mixture, references, estimates)
     return summarise(songs, baseline, STEMS, [], {})
 
 
@@ -119,7 +131,7 @@ def test_metrics_folders_and_curves_are_shown(visit, tmp_path):
 
 def test_silent_and_absent_references_have_excerpts_but_no_score(visit, tmp_path):
     mixture, unscored = tone(440, 0.1), {"song": {stem: {"sdr": None} for stem in STEMS}}
-    write_excerpts(tmp_path, "song", mixture, {"vocals": 0 * mixture}, dict.fromkeys(STEMS, mixture), SAMPLE_RATE)
+    excerpt(tmp_path, "song", mixture, {"vocals": 0 * mixture}, dict.fromkeys(STEMS, mixture), SAMPLE_RATE)
     write_report(summarise(unscored, unscored, STEMS, [], {"<b>bad</b>": "damaged"}), tmp_path)
     page, _ = visit()
     assert [it.locator(".track").count() for it in page.locator(".tracks").all()] == [4, 2]
@@ -128,11 +140,11 @@ def test_silent_and_absent_references_have_excerpts_but_no_score(visit, tmp_path
 
 def test_excerpts_share_a_cut_and_a_gain(tmp_path):
     reference = np.concatenate([np.zeros((1, 9 * 48000), np.float32), tone(440, SECONDS, 48000)], axis=1)
-    write_excerpts(tmp_path, "song", 2 * reference, {"vocals": reference}, {"vocals": reference / 4}, 48000)
-    [excerpt] = find_excerpts(tmp_path, {"song": {"vocals": {"sdr": sdr(reference, reference / 4)}}}).values()
-    heard = {role: soundfile.read(tmp_path / f"{path}.mp3")[0] for role, path in excerpt["tracks"]["vocals"].items()}
+    excerpt(tmp_path, "song", 2 * reference, {"vocals": reference}, {"vocals": reference / 4}, 48000)
+    [found] = find_excerpts(tmp_path, {"song": {"vocals": {"sdr": sdr(reference, reference / 4)}}}).values()
+    heard = {role: soundfile.read(tmp_path / f"{path}.mp3")[0] for role, path in found["tracks"]["vocals"].items()}
 
-    assert excerpt["start"] == 9 and not is_silent(heard["mixture"]) and np.abs(heard["mixture"]).max() < 1
+    assert found["start"] == 9 and 0.5 < np.abs(heard["mixture"]).max() < 1
     for role, share in {"reference": 1 / 2, "estimate": 1 / 8, "error": -3 / 8}.items():
         assert sdr(share * heard["mixture"], heard[role]) > 30
 

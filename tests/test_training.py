@@ -148,7 +148,7 @@ def test_a_validation_that_crashes_does_not_cost_the_epoch(songs, tmp_path, monk
     def crash(*_, **__):
         raise ZeroDivisionError
 
-    monkeypatch.setattr(judging, "score_songs", crash)
+    monkeypatch.setattr(judging.Scorer, "score_song", crash)
     with pytest.raises(ZeroDivisionError):
         stemsmith.train(tiny_config(), songs, songs, tmp_path)
     assert stemsmith.load(tmp_path).stems == STEMS

@@ -58,7 +58,7 @@ def test_a_lone_stem_is_a_single_target_with_its_own_instrumental(estimated, tmp
     _, scores = estimated()
     assert scores["outside_mean"] == ["instrumental"]
     assert scores["stems"]["instrumental"]["sdr"] == pytest.approx(HALF, abs=0.01)
-    assert scores["baseline"]["mean"]["sdr"] == pytest.approx(sdr(VOCALS, (VOCALS + BASS) / 2))
+    assert scores["baseline"]["mean"]["sdr"] == pytest.approx(sdr(VOCALS, VOCALS + BASS))
 
 
 def test_a_song_that_lacks_an_estimate_is_skipped_whole(estimated, tmp_path):

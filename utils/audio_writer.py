@@ -12,32 +12,49 @@ from numpy.typing import NDArray
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import atomic_write
 
+Write = Callable[[NDArray[np.float32]], None]
+
 _WAV_LIMIT = 2**32 - 2**20  # its sizes have 32 bits; the rest is room for the header, and for a length that is off
 _BYTES = {"PCM_16": 2, "PCM_24": 3}
 
 
 @contextmanager
-def audio_writer(
-    path: Path, sample_rate: int, channels: int, frames: int, subtype: str
-) -> Iterator[Callable[[NDArray[np.float32]], None]]:
+def audio_writer(path: Path, sample_rate: int, channels: int, frames: int, subtype: str) -> Iterator[Write]:
     """Gives a function that takes `(channels, samples)`. `frames` is the expected length, which may call for RF64."""
+    with atomic_write(path) as file, encoding(file, path, sample_rate, channels, frames, subtype) as write:
+        yield write
+
+
+@contextmanager
+def encoding(file: BinaryIO, path: Path, sample_rate: int, channels: int, frames: int, subtype: str) -> Iterator[Write]:
+    """Into an open file that will be called `path`."""
     kind = path.suffix[1:].upper()
     if kind == "WAV" and frames * channels * _BYTES.get(subtype, 4) > _WAV_LIMIT:
         kind = "RF64"
-    with atomic_write(path) as file:
-        watched = _Watched(file)
+    watched = _Watched(file)
+    with watched.reporting(path):
+        sound = soundfile.SoundFile(watched, "w", sample_rate, channels, subtype, format=kind)
+
+    def write(block: NDArray[np.float32]) -> None:
         with watched.reporting(path):
-            sound = soundfile.SoundFile(watched, "w", sample_rate, channels, subtype, format=kind)
+            sound.write(block.T)
 
-        def write(block: NDArray[np.float32]) -> None:
-            with watched.reporting(path):
-                sound.write(block.T)
+    try:
+        yield write
+    finally:
+        with watched.reporting(path):
+            sound.close()
+    if subtype == "FLOAT":
+        _clear_time_of_writing(file)
 
-        try:
-            yield write
-        finally:
-            with watched.reporting(path):
-                sound.close()
+
+def _clear_time_of_writing(file: BinaryIO) -> None:
+    """libsndfile puts it in a float WAV's PEAK chunk. Without it, the same audio is the same bytes."""
+    file.seek(0)
+    header = file.read(256).partition(b"data")[0]
+    if b"PEAK" in header:
+        file.seek(header.index(b"PEAK") + 12)  # past its name, size and version
+        file.write(bytes(4))
 
 
 class _Watched:

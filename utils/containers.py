@@ -1,5 +1,7 @@
 """What libsndfile cannot read whole, through PyAV: AAC, the tracks of a `.stem.mp4`, the sound of a video, and more."""
 
+import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +14,10 @@ from numpy.typing import NDArray
 from stemsmith.utils.errors import UnreadableAudio
 
 _RUN_UP = 8192  # samples that a decoder needs after a seek before its output is right
+
+# PyAV leaves cyclic garbage that owns threads. A forked loader worker that collected it would wait for them for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=gc.freeze)
 
 
 @dataclass

@@ -38,6 +38,17 @@ def pick_devices(name: str, device_ids: Sequence[int] | None) -> list[torch.devi
     return [pick_device(name.partition(":")[0], [index]) for index in device_ids]
 
 
+def why_ids_are_unused(name: str, device_ids: Sequence[int] | None, device: torch.device) -> str | None:
+    if not device_ids:
+        return None
+    if device.type == "cuda":
+        return f"--device is {name}" if ":" in name and len(device_ids) == 1 else None
+    if name != "auto":
+        return f"--device is {name}" if len(device_ids) == 1 else None  # several count the processes
+    sharing = f" by {len(device_ids)} workers" if len(device_ids) > 1 else ""
+    return f"torch sees no CUDA GPU, so the {device.type.upper()} is used instead{sharing}"
+
+
 def limit_memory(device: torch.device, fraction: float | None) -> None:
     if fraction and device.type == "cuda":
         torch.cuda.set_per_process_memory_fraction(fraction, device)

@@ -1,6 +1,6 @@
 """The error for a user's mistake, and help with wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 
@@ -30,3 +30,10 @@ def some_of(items: Iterable[object], limit: int = 4) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def no_effect(reasons: Mapping[str, str]) -> list[str]:
+    """The one line that names settings which do nothing, or none."""
+    by_reason = {reason: [name for name, its in reasons.items() if its == reason] for reason in reasons.values()}
+    listed = "; ".join(f"{some_of(names, 12)} ({reason})" for reason, names in by_reason.items())
+    return [f"These settings have no effect: {listed}."] if reasons else []

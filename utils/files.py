@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import secrets
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -29,15 +30,14 @@ def as_paths(one_or_more: PathLike | Sequence[PathLike]) -> list[Path]:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that replaces `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """A file that replaces `path` only once it is whole and on disk. In a user's folder, use `output_files`."""
+    partial = partial_name(path)
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            flush(file)
         partial.replace(path)
-        _flush_folder(path.parent)
+        flush_folder(path.parent)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Any earlier version is intact.") from error
     finally:
@@ -45,20 +45,29 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def _flush_folder(folder: Path) -> None:
-    """Make the rename itself survive a power cut, where the system can."""
+def partial_name(path: Path) -> Path:
+    # Not by process id, which two containers may share.
+    return path.with_name(f".{path.name}.{secrets.randbelow(10**9)}.partial")
+
+
+def partial_files(folder: Path, name: str | None = None) -> list[Path]:
+    """Those that are being written, and those that a kill has left."""
+    return list(folder.glob(f".{glob.escape(name) if name else '*'}.[0-9]*.partial"))
+
+
+def flush(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def flush_folder(folder: Path) -> None:
+    """Make a rename itself survive a power cut, where the system can."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def remove_partial_files(folder: Path, name: str | None = None) -> None:
-    """What `atomic_write` left when it was killed. Only for a folder, or a name, that no other process writes to."""
-    for partial in folder.glob(f".{glob.escape(name) if name else '*'}.[0-9]*.partial"):
-        partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

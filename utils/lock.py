@@ -1,20 +1,24 @@
-"""Keeps a folder to one process. The system lets go when the process ends, however it ends."""
+"""Keeps a folder or a file to one process. The system lets go when the process ends, however it ends."""
 
 import errno
+import os
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
+
+LOCK_NAME = ".lock"
 
 _held: set[Path] = set()  # the system would let this process take its own lock again
 
 
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
-    path = folder.resolve() / ".lock"
+    path = folder.resolve() / LOCK_NAME
     in_use = UserError(f"{folder} is in use by a run that is still going. Stop it, or choose another --results_path.")
     if path in _held:
         raise in_use
@@ -30,6 +34,32 @@ def lock_folder(folder: Path) -> Iterator[None]:
             yield
         finally:
             _held.remove(path)
+
+
+@contextmanager
+def file_lock(path: Path, patience: float = 0) -> Iterator[bool]:
+    """On an existing file or folder, against other threads too. Gives whether it is held.
+
+    Windows has no such lock, but there an open file cannot be deleted or replaced.
+    """
+    if sys.platform == "win32":
+        yield True
+        return
+    import fcntl
+
+    with ExitStack() as stack:
+        is_held, deadline = False, time.monotonic() + patience
+        with suppress(OSError):  # some network file systems have no locks
+            descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+            stack.callback(os.close, descriptor)
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    is_held = True
+                if is_held or time.monotonic() >= deadline:
+                    break
+                time.sleep(0.01)
+        yield is_held
 
 
 def _lock(descriptor: int) -> None:

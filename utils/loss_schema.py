@@ -1,6 +1,5 @@
 """The losses' names, config keys and checks, without torch. docs/losses.md explains them."""
 
-from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
@@ -93,16 +92,6 @@ def check_loss(config: ConfigDict) -> None:
     for name in coefs:
         if size <= (reach := _largest_reflected_fft(name, config) // 2):
             raise UserError(f"{size_key} must be above {reach}, half of the largest window of the loss {name}.")
-
-
-def loss_notes(config: ConfigDict) -> Iterator[str]:
-    """Settings that will have no effect."""
-    used = loss_coefs(config)
-    for name in _mapping(config, "loss_coefs"):
-        if name not in used:
-            yield f"The coefficient of {name} has no effect, as the loss is {' + '.join(used)}. Add it to the loss."
-    if _mapping(config, "stem_weights") and len(_given_weights(config)) == 1:
-        yield "training.stem_weights has no effect, as the model has one output."
 
 
 def _mapping(config: ConfigDict, key: str) -> dict[str, float]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stemsmith.utils.audio import Audio
 from stemsmith.utils.files import atomic_write
+from stemsmith.utils.outputs import output_files
 
 MARKED_HERTZ = {"100": 100, "1k": 1000, "4k": 4000, "10k": 10_000}
 
@@ -31,7 +32,7 @@ def draw_spectrogram(path: Path, audio: Audio, sample_rate: int, title: str) -> 
     axes.set(xlabel="seconds", ylabel="Hz")
     axes.set_title(_drawable(title), parse_math=False)
     figure.colorbar(image, label="dBFS", pad=0.01)
-    with atomic_write(path) as file:
+    with output_files([path]) as [file]:
         figure.savefig(file, format=path.suffix[1:].lower())
 
 

@@ -27,14 +27,14 @@ class Spool:
         """At the end, unless `start` says where."""
         start, size = self._end if start is None else start, block.shape[-1]
         self._shape, self._end = block.shape[:-1], max(self._end, start + size)
-        total = self._read(start, size) + block
+        total = self.read(start, size) + block
         self._seek(start)
         self._file.write(total.T.tobytes())
 
     def blocks(self) -> Blocks:
-        return (self._read(start, min(BLOCK, self._end - start)) for start in range(0, self._end, BLOCK))
+        return (self.read(start, min(BLOCK, self._end - start)) for start in range(0, self._end, BLOCK))
 
-    def _read(self, start: int, size: int) -> Audio:
+    def read(self, start: int, size: int) -> Audio:
         self._seek(start)
         wanted = 4 * size * math.prod(self._shape)
         stored = np.frombuffer(self._file.read(wanted).ljust(wanted, b"\0"), np.float32)

@@ -3,11 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, repeat
+from typing import TypeVar
 
 import numpy as np
 import soxr
 
-from stemsmith.utils.audio import Audio
+from stemsmith.utils.audio import Audio, AudioFile, fit_channels
+
+T = TypeVar("T")
 
 Blocks = Iterator[Audio]
 Source = Callable[[], Blocks]
@@ -65,10 +69,21 @@ def resampled(blocks: Blocks, from_rate: int, to_rate: int) -> Blocks:
         yield rest.T.reshape(*shape, -1)
 
 
-def read_ahead(blocks: Blocks) -> Blocks:
+def converted(file: AudioFile, sample_rate: int, channels: int, start: int, length: int) -> Blocks:
+    """`file.read`, in even blocks."""
+    if sample_rate == file.sample_rate:
+        there = min(length, file.frames - start)
+        blocks = file.blocks(BLOCK, start, there) if there > 0 else iter(())
+    else:
+        blocks = between(resampled(file.blocks(BLOCK), file.sample_rate, sample_rate), start, start + length)
+    padded = chain((fit_channels(it, channels) for it in blocks), repeat(np.zeros((channels, BLOCK), np.float32)))
+    return even(between(padded, 0, length))
+
+
+def read_ahead(blocks: Iterator[T]) -> Iterator[T]:
     """The same blocks, made by another thread while the caller works on earlier ones."""
 
-    def fetch() -> Audio | None:
+    def fetch() -> T | None:
         return next(blocks, None)
 
     with ThreadPoolExecutor(1) as worker:

@@ -14,9 +14,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = train.config_of(args, needs_folder=False)
+    request = train.request_of(args, needs_folder=False)
 
     from stemsmith.training.check import check
 
-    check(config, args.model_type, args.resume, as_paths(args.write_examples)[0] if args.write_examples else None)
+    check(request, as_paths(args.write_examples)[0] if args.write_examples else None)
     return 0

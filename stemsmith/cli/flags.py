@@ -1,12 +1,14 @@
 """Flags that several commands share, and the answer to a flag that none has."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.utils.ensemble_types import ENSEMBLE_TYPES
-from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.errors import UserError, did_you_mean, no_effect
+from stemsmith.utils.log import log
 from stemsmith.utils.model_types import MODEL_TYPES
+from stemsmith.utils.names import matches_any
 from stemsmith.utils.yaml_text import parse_yaml
 
 if TYPE_CHECKING:
@@ -20,6 +22,11 @@ _MSST_ONLY = {
     "--run_name": "a run is named by its folder, or by --wandb_run_name",
     "--verbose": "--report writes every song's scores",
 }
+_SHAPE_SEPARATION = (
+    *("model*", "inference*", "audio.chunk_size", "audio.sample_rate", "audio.num_channels"),
+    *(f"training.{key}" for key in ("model_type", "instruments", "target_instrument", "precision", "use_amp")),
+)
+_SHAPE_SCORING = ("training.stem_files*", "training.other_fix", "training.k_sdr")
 
 
 def normalise(argv: Sequence[str]) -> list[str]:
@@ -132,6 +139,21 @@ def overrides(args: argparse.Namespace) -> dict[str, Any]:
     if precision := getattr(args, "precision", None):
         found["training.precision"] = precision
     return found
+
+
+def warn_of_unused(args: argparse.Namespace, device: "torch.device", more: Mapping[str, str] | None = None) -> None:
+    """For `valid` and `inference`. `more` has the command's own flags, with their reasons."""
+    from stemsmith.utils.devices import why_ids_are_unused
+
+    acting = _SHAPE_SEPARATION + (_SHAPE_SCORING if args.command == "valid" else ())
+    reasons = {key: "it is for training" for key in overrides(args) if not matches_any(key, acting)}
+    if reason := why_ids_are_unused(args.device or "auto", args.device_ids, device):
+        reasons["--device_ids"] = reason
+    if len(args.start_check_point or ()) < 2:
+        blending = {"--ensemble_type": args.ensemble_type != "avg_wave", "--ensemble_weights": args.ensemble_weights}
+        reasons |= {flag: "there is no ensemble" for flag, is_given in blending.items() if is_given}
+    for line in no_effect(reasons | dict(more or {})):
+        log.warning(line)
 
 
 def load_separator(args: argparse.Namespace, device: "str | torch.device | None" = None) -> "Separator":

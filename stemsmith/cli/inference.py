@@ -54,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
     make_output_folder(store)
 
     separator = flags.load_separator(args)
+    flags.warn_of_unused(args, separator.device)
     model = "+".join(Path(checkpoint).stem or "model" for checkpoint in args.start_check_point)
     plan = naming.plan(options.stems_of(separator), model, separator.config.training.model_type, int(time.time()))
     detailed = sys.stderr.isatty() and not args.disable_detailed_pbar

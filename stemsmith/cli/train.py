@@ -11,7 +11,7 @@ from stemsmith.utils.metric_names import METRICS
 from stemsmith.utils.schema import RUN
 
 if TYPE_CHECKING:
-    from ml_collections import ConfigDict
+    from stemsmith.training.run_config import Request
 
 USAGE = "%(prog)s --config_path YAML --data_path DIR --results_path DIR [more flags]"
 
@@ -112,22 +112,22 @@ def _given(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if value not in (None, "")}
 
 
-def config_of(args: argparse.Namespace, needs_folder: bool = True) -> "ConfigDict":
-    from stemsmith.training.run_config import run_config
+def request_of(args: argparse.Namespace, needs_folder: bool = True) -> "Request":
+    from stemsmith.training.run_config import run_request
 
     given = _given(args)
     overrides = flags.overrides(args) | {f"run.{key}": given[key] for key in RUN.fields if key in given}
     overrides |= loss_flags.overrides(args)
-    return run_config(args.config_path, overrides, args.model_type, args.resume, needs_folder)
+    return run_request(args.config_path, overrides, args.model_type, args.resume, needs_folder=needs_folder)
 
 
 def run(args: argparse.Namespace) -> int:
-    config, given = config_of(args), _given(args)
+    request, given = request_of(args), _given(args)
 
     from stemsmith.training.run import start
     from stemsmith.training.wandb_log import WandbOptions
 
     wandb = {it.name: given[f"wandb_{it.name}"] for it in fields(WandbOptions) if f"wandb_{it.name}" in given}
-    stopped_by = start(config, args.model_type, WandbOptions(**wandb) if wandb else None, args.resume).stopped_by
+    stopped_by = start(request._replace(wandb=WandbOptions(**wandb) if wandb else None)).stopped_by
     # As if the signal had ended the process, so that a script does not take the run for finished.
     return 128 + signal.Signals[stopped_by] if stopped_by and stopped_by.startswith("SIG") else 0

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stemsmith.cli import flags
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder
 from stemsmith.utils.log import log
 from stemsmith.utils.metric_names import METRICS, metrics_to_score
@@ -55,25 +55,26 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
     metrics, roots = metrics_to_score(args.metrics), as_paths(args.valid_path)
 
-    from stemsmith.evaluation.keeping import Keeping, require_apart
+    from stemsmith.evaluation.keeping import Keeping, stem_folders
     from stemsmith.evaluation.report import format_table, write_report
     from stemsmith.evaluation.validation import evaluate, find_songs
 
     report, store_dir = (make_output_folder(it) if it else None for it in (args.report, args.store_dir))
     config, workers = _workers(args, roots)
     songs = find_songs(roots, config, args.extension)
-    if store_dir:
-        require_apart(store_dir, [*roots, *as_paths(args.estimates or [])], songs)
+    folders = stem_folders(store_dir, [*roots, *as_paths(args.estimates or [])], songs) if store_dir else {}
     if args.estimates and any(root.samefile(*as_paths(args.estimates)) for root in roots):
         raise UserError("--estimates is the --valid_path, so the references would be scored against themselves.")
-    scores = evaluate(config, workers, songs, roots, metrics, Keeping(store_dir, args.draw_spectro, report))
+    scores = evaluate(config, workers, songs, roots, metrics, Keeping(folders, args.draw_spectro, report))
     log.info(format_table({"estimates" if args.estimates else "model": scores}))
     if store_dir:
         log.info(f"Wrote the stems to {store_dir}")
     if report:
         write_report(scores, report, _run_folder(args.start_check_point or []))
         log.info(f"Wrote scores.json, scores.csv and {report / 'index.html'}")
-    return 1 if scores["skipped"] else 0
+    if skipped := scores["skipped"]:
+        log.warning(f"Skipped {len(skipped)} of {counted(len(songs), 'song')}: {some_of(skipped)}")
+    return 1 if skipped else 0
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -90,15 +91,20 @@ def _check(args: argparse.Namespace) -> None:
 
 def _workers(args: argparse.Namespace, roots: list[Path]) -> tuple["ConfigDict", list["Worker"]]:
     from stemsmith.evaluation.estimates import Estimates
-    from stemsmith.evaluation.validation import Worker, separating
+    from stemsmith.evaluation.validation import Worker, worker_for
     from stemsmith.utils.devices import pick_devices
 
     devices = pick_devices(args.device or "auto", args.device_ids)
+    unused = {"each device reads its own songs": ["num_workers", "pin_memory"]}
+    unused["there is no model"] = ["model_type", "precision", "compile"] if args.estimates else []
+    flags.warn_of_unused(
+        args, devices[0], {f"--{it}": why for why, own in unused.items() for it in own if getattr(args, it)}
+    )
     if args.estimates:
         estimates = Estimates(Path(args.estimates).expanduser(), roots, args.config_path, flags.overrides(args))
         return estimates.config, [Worker(estimates, device) for device in devices]
     separators = [flags.load_separator(args, device) for device in devices]
-    return separators[0].config, [separating(separator, args.use_tta) for separator in separators]
+    return separators[0].config, [worker_for(separator, args.use_tta) for separator in separators]
 
 
 def _run_folder(checkpoints: list[str]) -> Path | None:

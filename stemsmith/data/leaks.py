@@ -6,14 +6,18 @@ The index's levels point to a few likely places, and only those are heard.
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy import fft, signal
+from scipy.spatial import KDTree
 
 from stemsmith.data.audit import SILENCE
 from stemsmith.data.loudness import WINDOWS_A_SECOND, Levels
 from stemsmith.data.songs import Song, Stem
 from stemsmith.utils.errors import UnreadableAudio
 
-_PROBE_WINDOWS, _CANDIDATES = 48, 4
+_PROBE_SIZES = (48, 32, 16, 8, 4, 2)  # in windows; each needs a tree, so there are few
+_FEATURES, _NEIGHBOURS, _CANDIDATES = 8, 64, 4
 _RATE, _LEAST_CORRELATION = 8000, 0.95
 
 
@@ -23,10 +27,10 @@ def leaks(training: Sequence[Song], validation: Sequence[Song], instruments: Seq
     for name in instruments:
         owners = [song for song in training if name in song.stems]
         curves = [_decibels(song.stems[name].levels()) for song in owners]
-        firsts, joined = np.cumsum([0, *map(len, curves)]), np.concatenate([np.zeros(0), *curves])
+        firsts, places = np.cumsum([0, *map(len, curves)]), _Places(np.concatenate([np.zeros(0), *curves]))
         for song in (it for it in validation if name in it.stems and it.name not in found):
             stem = song.stems[name]
-            for own, theirs in _likely_places(stem.levels(), joined):
+            for own, theirs in places.like(stem.levels()):
                 owner = int(np.searchsorted(firsts, theirs, side="right")) - 1
                 if _sound_alike(stem, own, owners[owner].stems[name], theirs - int(firsts[owner])):
                     found[song.name] = f"its {name} is that of {owners[owner].name}"
@@ -38,19 +42,39 @@ def _decibels(levels: Levels) -> Levels:
     return 20 * np.log10(np.maximum(levels, SILENCE))
 
 
-def _likely_places(levels: Levels, joined: Levels) -> Iterator[tuple[int, int]]:
-    """The loudest window of a stem, with each window of `joined` that may be the same."""
-    size = min(_PROBE_WINDOWS, len(levels) - 1, len(joined))  # the last window is seldom full
-    if size < 2 or levels.max() < SILENCE:
-        return
-    loudest = int(levels[:-1].argmax())
-    first = int(np.clip(loudest - size // 2, 0, len(levels) - 1 - size))
-    probe = _decibels(levels[first : first + size])
-    probe -= probe.mean()
-    # The variance of the difference, up to a constant. A change of gain leaves it alone.
-    misfit = _sums(joined**2, size) - _sums(joined, size) ** 2 / size - 2 * np.correlate(joined, probe)
-    for place in np.argpartition(misfit, min(_CANDIDATES, len(misfit) - 1))[:_CANDIDATES]:
-        yield loudest, int(place) + loudest - first
+class _Places:
+    """Every stretch of the training songs' levels, in a k-d tree of its rough shape, so that a search skips most."""
+
+    def __init__(self, curve: Levels) -> None:
+        self._curve = curve
+        self._trees: dict[int, tuple[KDTree, NDArray[np.intp]]] = {}
+
+    def like(self, levels: Levels) -> Iterator[tuple[int, int]]:
+        """The loudest window of a stem, with each window of the curve that may be the same."""
+        longest = min(len(levels) - 1, len(self._curve))  # the last window is seldom full
+        if not (size := next((it for it in _PROBE_SIZES if it <= longest), 0)) or levels.max() < SILENCE:
+            return
+        loudest = int(levels[:-1].argmax())
+        first = int(np.clip(loudest - size // 2, 0, len(levels) - 1 - size))
+        probe = _decibels(levels[first : first + size])
+        tree, starts = self._tree(size)
+        distances, nearest = tree.query(_shapes(probe, size)[0], _NEIGHBOURS, eps=0.5)
+        near = starts[nearest[np.isfinite(distances)]]
+        misfits = (sliding_window_view(self._curve, size)[near] - probe).var(axis=1)  # a gain leaves it alone
+        for place in near[np.argsort(misfits)[:_CANDIDATES]]:
+            yield loudest, int(place) + loudest - first
+
+    def _tree(self, size: int) -> tuple[KDTree, NDArray[np.intp]]:
+        if size not in self._trees:
+            starts = np.flatnonzero(_sums((self._curve > _decibels(np.zeros(1))).astype(float), size))  # not silent
+            self._trees[size] = KDTree(_shapes(self._curve, size)[starts], balanced_tree=False), starts
+        return self._trees[size]
+
+
+def _shapes(curve: Levels, size: int) -> NDArray[np.float64]:
+    """The lowest cosine coefficients of each run of `size`, less the constant one, which is its gain."""
+    basis = fft.dct(np.eye(size), axis=0, norm="ortho")[1 : 1 + _FEATURES]
+    return np.stack([np.correlate(curve, it) for it in basis], axis=1)
 
 
 def _sound_alike(stem: Stem, window: int, other: Stem, other_window: int) -> bool:
@@ -61,7 +85,7 @@ def _sound_alike(stem: Stem, window: int, other: Stem, other_window: int) -> boo
     except UnreadableAudio:
         return False
     scale = np.sqrt(np.maximum(_sums(around**2, len(probe)), 1e-9) * max(probe @ probe, 1e-9))
-    return bool((np.abs(np.correlate(around, probe)) / scale).max() > _LEAST_CORRELATION)
+    return bool((np.abs(signal.correlate(around, probe, "valid", "fft")) / scale).max() > _LEAST_CORRELATION)
 
 
 def _sums(values: NDArray[np.float64], size: int) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """Songs whose files have been matched to a config's instruments, and opened."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -11,6 +11,7 @@ from stemsmith.data.loudness import Levels, levels_of
 from stemsmith.data.stem_names import MIXTURE, OTHER, StemNames
 from stemsmith.utils.audio import Audio, AudioFile
 from stemsmith.utils.errors import UserError, counted, some_of
+from stemsmith.utils.streams import Blocks, converted
 
 Needs = Literal["stems", "mixture", "everything"]
 """Beside the stems: nothing, the mixture file, or whatever it takes to have the whole song."""
@@ -43,9 +44,16 @@ class Stem:
         return levels_of([it.loudness.codes if it.loudness else b"" for it in self.added])
 
     def read(self, sample_rate: int, channels: int, start: int, length: int) -> Audio:
-        audio, *more = (file.read(sample_rate, channels, start, length) for file in self.files)
-        for place, other in enumerate(more, start=1):
-            audio += other if place < len(self.added) else -other
+        return self._total(file.read(sample_rate, channels, start, length) for file in self.files)
+
+    def stream(self, sample_rate: int, channels: int, start: int, length: int) -> Blocks:
+        streams = (converted(file, sample_rate, channels, start, length) for file in self.files)
+        return map(self._total, zip(*streams, strict=True))
+
+    def _total(self, parts: Iterable[Audio]) -> Audio:
+        audio = next(each := iter(parts))
+        for place, other in enumerate(each, start=1):
+            audio = audio + other if place < len(self.added) else audio - other
         return audio
 
 
@@ -84,6 +92,8 @@ class SongIndex:
     unused: Counter[str] = field(default_factory=Counter)
     """The names of stem files that no instrument takes."""
     unreadable: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    """Those of the notes that only listening to the files brings to light."""
 
     @property
     def seconds(self) -> float:
@@ -130,9 +140,10 @@ def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with
     notes += _about_folding(plans, names) if needs != "everything" else []
     opened = [it for it in files.values() if not isinstance(it, str)]
     damage = [it.loudness.damage for it in opened if it.loudness]
-    notes += [f"{it} The rest of it counts as silent." for it in dict.fromkeys(filter(None, damage))]
+    damaged = [f"{it} The rest of it counts as silent." for it in dict.fromkeys(filter(None, damage))]
     notes += dict.fromkeys(f"{it.file.path} {it.file.flaw}" for it in opened if it.file.flaw)
-    return SongIndex(songs, notes, unused, list(dict.fromkeys(it for it in files.values() if isinstance(it, str))))
+    unreadable = list(dict.fromkeys(it for it in files.values() if isinstance(it, str)))
+    return SongIndex(songs, notes + damaged, unused, unreadable, damaged)
 
 
 def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:

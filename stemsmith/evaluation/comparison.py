@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from stemsmith.evaluation.bootstrap import FEWEST_SONGS, margin
+from stemsmith.evaluation.paired_test import FEWEST_SONGS, interval
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.tables import align
 
@@ -30,7 +30,8 @@ class Report(NamedTuple):
 class Difference(NamedTuple):
     before: float
     after: float
-    margin: float | None
+    interval: tuple[float, float] | None
+    """Of the typical gain, which one outlying song moves less than it moves the mean."""
     wins: int
     losses: int
     songs: int
@@ -40,7 +41,7 @@ class Difference(NamedTuple):
         gains = [after - before for before, after in pairs]
         before, after = map(fmean, zip(*pairs, strict=True))
         wins, losses = sum(it > _TIE for it in gains), sum(it < -_TIE for it in gains)
-        return cls(before, after, margin(gains), wins, losses, len(pairs))
+        return cls(before, after, interval(gains), wins, losses, len(pairs))
 
     @property
     def gain(self) -> float:
@@ -50,10 +51,13 @@ class Difference(NamedTuple):
     def verdict(self) -> str:
         if not self.wins and not self.losses:
             return "level"
-        if self.margin is None:
+        if self.interval is None:
             return "too few songs"
-        if abs(self.gain) <= self.margin + _TIE:
+        low, high = self.interval
+        if low <= _TIE and high >= -_TIE:
             return "within noise"
+        if (self.gain > 0) != (low > 0):
+            return "mixed"
         return "better" if self.gain > 0 else "worse"
 
 
@@ -139,11 +143,12 @@ def _sentence(mean: Difference) -> str:
         "level": "B is level with A: no song's mean differs.",
         "too few songs": f"B is {ahead} on {songs}: too few songs to tell that from noise. It takes {FEWEST_SONGS}.",
         "within noise": f"B is {ahead} on {songs}, which is within noise: other songs might favour A or B.",
+        "mixed": f"B is {ahead} on {songs}, but by a few of them: the typical song goes the other way.",
     }.get(mean.verdict, f"B is {mean.verdict} than A: it is {ahead} on {songs}, which is more than noise.")
 
 
 def _interval(it: Difference) -> str:
-    return "-" if it.margin is None else f"{it.gain - it.margin:+.2f} to {it.gain + it.margin:+.2f}"
+    return "-" if it.interval is None else " to ".join(f"{end + 0.0:+.2f}" for end in it.interval)
 
 
 def _left_out(report: Report, other: Report) -> list[str]:

@@ -1,8 +1,8 @@
 """Stems that another tool made, matched to validation songs by name."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 
 from stemsmith.data.layouts import list_songs
 from stemsmith.data.stem_names import MIXTURE, OTHER, StemNames, stem_key
-from stemsmith.evaluation.keeping import song_folder
-from stemsmith.evaluation.scoring import Recording
-from stemsmith.separation.separator import rest_name
+from stemsmith.evaluation.keeping import song_folders
+from stemsmith.evaluation.metrics import SILENT_PEAK
+from stemsmith.evaluation.recording import SongReader, scored_remainder
 from stemsmith.utils.audio import Audio, AudioFile
 from stemsmith.utils.config import ConfigSource, load_config, output_stems, read_config
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
@@ -20,6 +20,7 @@ from stemsmith.utils.files import walk
 from stemsmith.utils.log import log
 from stemsmith.utils.media import best_first, is_audio
 from stemsmith.utils.model_types import CUSTOM
+from stemsmith.utils.streams import Blocks, converted
 
 # What lies between a song's name and a stem's: nothing, or the name of the file that was separated.
 _INFIXES = ("", f"_{MIXTURE}", ".stem")
@@ -43,7 +44,8 @@ class Estimates:
 
         any_stem = _config({"instruments": ["stem"], "stem_files": {"stem": ["?*"]}})
         songs = list_songs(roots, StemNames(any_stem), "test").entries
-        self._last_names = Counter(Path(song.name).name for song in songs)
+        self._folders = song_folders([song.name for song in songs])
+        self._last_names = Counter(it.name for it in self._folders.values())
         if config:
             training = read_config(config).get("training") or {}
             self.config = _config({key: training.get(key) for key in _ABOUT_SCORING}, overrides)
@@ -54,31 +56,35 @@ class Estimates:
             seen = some_of(file.relative_to(folder) for file in found) or "no audio"
             raise UserError(
                 f"No file in {folder} is named after a validation song and one of its stems: it holds {seen}. "
-                f"Name them like {song_folder(songs[0].name) / 'vocals.wav'}."
+                f"Name them like {self._folders[songs[0].name] / 'vocals.wav'}."
             )
         if not config:
             self.config = _config({} if "training.instruments" in overrides else _as_a_model(stems), overrides)
 
-    def __call__(self, song: str, recording: Recording) -> dict[str, Audio]:
-        stems = output_stems(self.config)
-        estimates = {}
-        for name in [*stems, rest_name(stems)] if len(stems) == 1 else stems:
-            if files := self._find(song, name):
-                estimates[name] = _read(best_first(files)[0], recording)
+    def __call__(self, song: SongReader) -> Iterator[dict[str, Audio]]:
+        stems, streams = output_stems(self.config), {}
+        for name in [*stems, *scored_remainder(self.config)]:
+            if files := self._find(song.name, name):
+                streams[name] = _read(best_first(files)[0], song)
             elif name in stems:
-                if name in recording.references:  # scoring the other stems alone would flatter a tool that failed
-                    raise UnreadableAudio(f"{self.folder} has no {name} for {song}. Add it.")
-                estimates[name] = np.zeros_like(recording.mixture)
-        return estimates
+                if _sounds(song, name):  # scoring the other stems alone would flatter a tool that failed
+                    raise UnreadableAudio(f"{self.folder} has no {name} for {song.name}. Add it.")
+                streams[name] = map(np.zeros_like, song.mixture())
+        return (dict(zip(streams, blocks, strict=True)) for blocks in zip(*streams.values(), strict=True))
 
     def _find(self, song: str, stem: str) -> list[Path]:
-        path = song_folder(song)
-        names = [path, Path(path.name)] if self._last_names[path.name] == 1 else [path]
+        path = self._folders.get(song, PurePath(song))
+        names = [path, PurePath(path.name)] if self._last_names[path.name] == 1 else [path]
+        names.append(PurePath(song))  # other tools keep a dot or a space at the end
         keys = (f"{_flat(name)}{infix}_{stem_key(stem)}" for name in names for infix in _INFIXES)
         return next((self._files[key] for key in keys if key in self._files), [])
 
 
-def _flat(path: Path) -> str:
+def _sounds(song: SongReader, stem: str) -> bool:
+    return any(stem in it.references and np.abs(it.references[stem]).max() >= SILENT_PEAK for it in song.blocks())
+
+
+def _flat(path: PurePath) -> str:
     return "_".join(map(stem_key, path.parts))
 
 
@@ -91,14 +97,14 @@ def _as_a_model(stems: list[str]) -> dict[str, Any]:
     if len(stems) > 1:
         return {"instruments": stems, "other_fix": stems == [OTHER, "vocals"]}
     if stems == [OTHER]:
-        return {"instruments": [OTHER, "rest"], "target_instrument": OTHER}
+        return {"instruments": [OTHER, "no_other"], "target_instrument": OTHER}
     return {"instruments": [*stems, OTHER], "target_instrument": stems[0], "other_fix": True}
 
 
-def _read(path: Path, recording: Recording) -> Audio:
+def _read(path: Path, song: SongReader) -> Blocks:
     """At the reference's rate, channels and length. Cutting the reference instead would hide what is missing."""
-    file, (channels, length) = AudioFile.probe(path).warn_of_flaw(), recording.mixture.shape
-    if abs(gap := file.seconds - length / recording.sample_rate) > 1:
+    file = AudioFile.probe(path).warn_of_flaw()
+    if abs(gap := file.seconds - song.length / song.sample_rate) > 1:
         fate = "longer than its song, and is cut" if gap > 0 else "shorter than its song, and is padded with silence"
         log.warning(f"{path} is {abs(gap):.1f} s {fate}.")
-    return file.read(recording.sample_rate, channels, 0, length)
+    return converted(file, song.sample_rate, song.channels, 0, song.length)

@@ -8,7 +8,7 @@ import hashlib
 import io
 import json
 import math
-import shutil
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,16 +16,18 @@ from typing import TypedDict
 
 import numpy as np
 
-from stemsmith.evaluation.metrics import is_silent, sdr
+from stemsmith.evaluation.recording import Recording
 from stemsmith.evaluation.scores import SongScores
 from stemsmith.utils.audio import Audio, gain_to_fit, resample
 from stemsmith.utils.files import atomic_write, make_output_folder, write_text
 from stemsmith.utils.spectrogram import draw_bare_spectrogram
+from stemsmith.utils.streams import Blocks, windows
 
 SECONDS = 8
 SAMPLE_RATE = 44100
 
 _DIGITS = 16
+_OWN_FILE = re.compile(r"excerpt\.json|(mixture|\d+-(reference|estimate|error))\.(mp3|jpg)|\..*\.partial")
 _HEADROOM = 0.9  # MP3 overshoots
 
 
@@ -42,23 +44,19 @@ class Excerpt(TypedDict):
 def write_excerpts(
     report_folder: Path,
     song_name: str,
-    mixture: Audio,
-    references: Mapping[str, Audio | None],
+    recording: Recording,
     estimates: Mapping[str, Audio],
-    sample_rate: int,
+    start: int,
+    sdrs: dict[str, float | None],
 ) -> None:
-    """Takes whole songs. Every track gets the same cut and the same gain."""
-    audible = {stem: it for stem in estimates if (it := references.get(stem)) is not None and not is_silent(it)}
-    sdrs = {stem: sdr(audible[stem], it) if stem in audible else None for stem, it in estimates.items()}
+    """Takes the cut that begins `start` seconds into the song. Every track gets the same gain."""
+    mixture, references, sample_rate = recording
     folder = "excerpts/" + hashlib.sha256(json.dumps([song_name, sdrs]).encode()).hexdigest()[:_DIGITS]
-    start = _fullest_second(list(audible.values()) or [mixture], sample_rate)
-    cut = np.s_[:, start * sample_rate : (start + SECONDS) * sample_rate]
-
-    sounds, tracks = {f"{folder}/mixture": mixture[cut]}, {}
+    sounds, tracks = {f"{folder}/mixture": mixture}, {}
     for number, (stem, estimate) in enumerate(estimates.items()):
-        roles = {"estimate": estimate[cut]}
+        roles = {"estimate": estimate}
         if (reference := references.get(stem)) is not None:
-            roles = {"reference": reference[cut], **roles, "error": estimate[cut] - reference[cut]}
+            roles = {"reference": reference, **roles, "error": estimate - reference}
         tracks[stem] = {"mixture": f"{folder}/mixture"} | {role: f"{folder}/{number}-{role}" for role in roles}
         sounds |= {tracks[stem][role]: audio for role, audio in roles.items()}
 
@@ -68,7 +66,7 @@ def write_excerpts(
         audio = resample(audio * gain, sample_rate, SAMPLE_RATE)
         _write_mp3(report_folder / f"{name}.mp3", audio)
         draw_bare_spectrogram(report_folder / f"{name}.jpg", audio, SAMPLE_RATE)
-    excerpt = Excerpt(song=song_name, start=start, seconds=mixture[cut].shape[1] / sample_rate, tracks=tracks, sdr=sdrs)
+    excerpt = Excerpt(song=song_name, start=start, seconds=mixture.shape[1] / sample_rate, tracks=tracks, sdr=sdrs)
     write_text(report_folder / folder / "excerpt.json", json.dumps(excerpt))
 
 
@@ -87,7 +85,10 @@ def find_excerpts(report_folder: Path, songs: SongScores) -> dict[Path, Excerpt]
 def remove_excerpts(report_folder: Path, keep: Mapping[Path, Excerpt]) -> None:
     for folder in _folders(report_folder):
         if folder not in keep:
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # a file of the user's keeps its folder
+                for file in (it for it in list(folder.iterdir()) if _OWN_FILE.fullmatch(it.name)):
+                    file.unlink()
+                folder.rmdir()
 
 
 def _folders(report_folder: Path) -> list[Path]:
@@ -98,12 +99,12 @@ def _agree(one: float | None, other: float | None) -> bool:
     return one is other if one is None or other is None else math.isclose(one, other, abs_tol=1e-4)
 
 
-def _fullest_second(stems: list[Audio], sample_rate: int) -> int:
+def fullest_second(stems: Blocks, sample_rate: int) -> int:
     """Where to start. The root favours a passage in which every stem plays over one in which a few are loud."""
-    seconds = stems[0].shape[1] // sample_rate
-    if seconds <= SECONDS:
+    seconds = (it for it in windows(stems, sample_rate, sample_rate) if it.shape[-1] == sample_rate)
+    energies = np.transpose([np.square(it).sum(axis=(1, 2)) for it in seconds])
+    if energies.shape[-1] <= SECONDS:
         return 0
-    energies = [np.square(it[:, : seconds * sample_rate]).reshape(len(it), seconds, -1).sum((0, 2)) for it in stems]
     passages = [np.convolve(it, np.ones(SECONDS), "valid") for it in energies]
     return int(np.argmax(sum(np.sqrt(it / (it.max() + 1e-12)) for it in passages)))
 

@@ -1,55 +1,78 @@
 """What validation leaves on request: stems, their spectrograms, and the report's excerpts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from threading import Lock
 
+import numpy as np
+
 from stemsmith.data.songs import Song
-from stemsmith.evaluation.excerpts import write_excerpts
-from stemsmith.evaluation.scoring import Recording
-from stemsmith.utils.audio import Audio, write_audio
+from stemsmith.evaluation import excerpts
+from stemsmith.evaluation.recording import Recording, SongReader
+from stemsmith.evaluation.scores import SongResult
+from stemsmith.separation.naming import portable_names, require_no_song
+from stemsmith.separation.output import write_stems
+from stemsmith.utils.audio import Audio, AudioFile
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.spectrogram import draw_spectrogram
+from stemsmith.utils.spool import Spool
 
 
-def song_folder(name: str) -> Path:
+def song_folders(names: Sequence[str]) -> dict[str, PurePath]:
     """Songs that share a name are called by their paths, which must not lead out of the folder they are joined to."""
-    path = PurePath(name)
-    return Path(*(part for part in path.parts if part not in (path.anchor, "..")))
+    paths = [PurePath(*(part for part in it.parts if part not in (it.anchor, ".."))) for it in map(PurePath, names)]
+    return dict(zip(names, portable_names(paths), strict=True))
 
 
-def require_apart(store_dir: Path, inputs: Sequence[Path], songs: Sequence[Song]) -> None:
-    """Stored stems are named like references, so they could replace them, or pass for songs the next time."""
+def stem_folders(store_dir: Path, inputs: Sequence[Path], songs: Sequence[Song]) -> dict[str, Path]:
+    """By song. Stored stems are named like references, so they could pass for songs the next time."""
     sources = {file.path.parent.resolve() for song in songs for part in song.parts for file in part.files}
     roots = [root.resolve() for root in inputs]
-    for folder in ((store_dir / song_folder(song.name)).resolve() for song in songs):
+    folders = {name: store_dir / it for name, it in song_folders([song.name for song in songs]).items()}
+    for folder in map(Path.resolve, folders.values()):
         if folder in sources or any(map(folder.is_relative_to, roots)):
             raise UserError(f"--store_dir would write to {folder}, among the files being scored. Choose another.")
+        require_no_song(folder)
+    return folders
 
 
 @dataclass(frozen=True)
 class Keeping:
-    store_dir: Path | None
+    stem_folders: Mapping[str, Path]
     spectrogram_seconds: float
     report: Path | None
     _drawing: Lock = field(default_factory=Lock)  # matplotlib is not thread-safe
 
-    def __call__(self, song: str, recording: Recording, estimates: dict[str, Audio]) -> None:
-        mixture, references, rate = recording
-        if self.store_dir:
-            folder = make_output_folder(self.store_dir / song_folder(song))
-            for name, audio in estimates.items():
-                write_audio(folder / f"{name}.wav", audio, rate)
-            if self.spectrogram_seconds:
-                self._draw(folder, estimates | {f"{name}_reference": it for name, it in references.items()}, rate)
-        if self.report:
-            with self._drawing:
-                write_excerpts(self.report, song, mixture, references, estimates, rate)
+    def scratch_folder(self, song: str) -> Path | None:
+        """Where a song's estimates wait until it is scored. None if nothing is kept."""
+        return make_output_folder(self.stem_folders[song]) if self.stem_folders else self.report
 
-    def _draw(self, folder: Path, stems: dict[str, Audio], rate: int) -> None:
-        samples = max(1, round(self.spectrogram_seconds * rate))
+    def __call__(self, song: SongReader, estimates: Spool, result: SongResult) -> None:
+        sdrs, rate = {stem: it["sdr"] for stem, it in result.achieved.items()}, song.sample_rate
+        audible = [stem for stem, sdr in sdrs.items() if sdr is not None]
+
+        def cut(start: int, length: int) -> tuple[Recording, dict[str, Audio]]:
+            mixture, references, _ = song.read(start, length)
+            stems = dict(zip(sdrs, estimates.read(start, mixture.shape[1]), strict=True))
+            return Recording(mixture, {name: references[name] for name in audible}, rate), stems
+
+        if folder := self.stem_folders.get(song.name):
+            like = AudioFile(folder, rate, song.channels, song.length)
+            write_stems(estimates.blocks(), [folder / f"{name}.wav" for name in sdrs], like, "FLOAT")
+            if self.spectrogram_seconds:
+                self._draw(folder, *cut(0, max(1, round(self.spectrogram_seconds * rate))))
+        if self.report:
+            stacked = (np.stack([it.references[name] for name in audible] or [it.mixture]) for it in song.blocks())
+            start = excerpts.fullest_second(stacked, rate)
+            with self._drawing:
+                excerpts.write_excerpts(
+                    self.report, song.name, *cut(start * rate, excerpts.SECONDS * rate), start, sdrs
+                )
+
+    def _draw(self, folder: Path, recording: Recording, estimates: dict[str, Audio]) -> None:
+        stems = estimates | {f"{name}_reference": it for name, it in recording.references.items()}
         with self._drawing:
             for name, audio in stems.items():
-                draw_spectrogram(folder / f"{name}.jpg", audio[:, :samples], rate, f"{folder.name}: {name}")
+                draw_spectrogram(folder / f"{name}.jpg", audio, recording.sample_rate, f"{folder.name}: {name}")

@@ -20,15 +20,46 @@ SILENT_PEAK = 1e-4  # -80 dBFS: above 16-bit dither, below anything played
 _GAP_FFT, _GAP_FFTS = 4096, (1024, 2048, 4096, 8192)
 
 
-def is_silent(reference: Audio) -> bool:
-    return bool(np.abs(reference).max(initial=0) < SILENT_PEAK)
-
-
 def sdr(reference: Audio, estimate: Audio) -> float:
     """The whole-song SDR of the MDX challenges, in dB."""
     signal = np.square(reference, dtype=np.float64).sum()
     error = np.square(reference - estimate, dtype=np.float64).sum()
-    return float(10 * np.log10((signal + 1e-8) / (error + 1e-8)))
+    return _decibels(signal, error)
+
+
+def _decibels(signal: float, error: float) -> float:
+    return 10 * math.log10((signal + 1e-8) / (error + 1e-8))
+
+
+@dataclass
+class Sums:
+    """All that `sdr` needs of one stem, added up block by block."""
+
+    peak: float = 0.0
+    signal: float = 0.0
+    error: float = 0.0
+    mixture: float = 0.0
+    signal_by_mixture: float = 0.0
+
+    def add(self, reference: Audio, estimate: Audio, mixture: Audio) -> None:
+        error = reference - estimate
+        self.peak = max(self.peak, float(np.abs(reference).max()))
+        self.signal += _dot(reference, reference)
+        self.error += _dot(error, error)
+        self.mixture += _dot(mixture, mixture)
+        self.signal_by_mixture += _dot(reference, mixture)
+
+    @property
+    def is_silent(self) -> bool:
+        return self.peak < SILENT_PEAK
+
+    @property
+    def sdr(self) -> float:
+        return _decibels(self.signal, self.error)
+
+    def sdr_of_mixture(self, gain: float) -> float:
+        """Had the estimate been the mixture times `gain`."""
+        return _decibels(self.signal, max(0, self.signal - 2 * gain * self.signal_by_mixture + gain**2 * self.mixture))
 
 
 def si_sdr(reference: Audio, estimate: Audio) -> float:

@@ -11,7 +11,7 @@ from stemsmith.evaluation.excerpts import find_excerpts, remove_excerpts
 from stemsmith.evaluation.page import folders_apart, render_page
 from stemsmith.evaluation.scores import Averages, Metrics, Scores
 from stemsmith.utils.errors import counted
-from stemsmith.utils.files import write_text
+from stemsmith.utils.outputs import output_files
 from stemsmith.utils.tables import align
 
 
@@ -32,10 +32,15 @@ def format_table(columns: Mapping[str, Scores]) -> str:
 
 def write_report(scores: Scores, folder: Path, run_folder: Path | None = None) -> None:
     """The page plays what `write_excerpts` wrote for these scores, and plots the training in `run_folder`."""
-    write_text(folder / "scores.json", json.dumps(scores, indent=1, ensure_ascii=False) + "\n")
-    write_text(folder / "scores.csv", _csv(scores))
     excerpts = find_excerpts(folder, scores["songs"])
-    write_text(folder / "index.html", render_page(scores, excerpts.values(), run_folder))
+    texts = {
+        "scores.json": json.dumps(scores, indent=1, ensure_ascii=False) + "\n",
+        "scores.csv": _csv(scores),
+        "index.html": render_page(scores, excerpts.values(), run_folder),
+    }
+    with output_files([folder / name for name in texts]) as files:
+        for file, text in zip(files, texts.values(), strict=True):
+            file.write(text.encode(errors="backslashreplace"))  # songs' names need not be valid Unicode
     remove_excerpts(folder, keep=excerpts)
 
 
@@ -45,12 +50,17 @@ def _sdr_table(columns: Mapping[str, Scores]) -> str:
 
     def stem_row(name: str, remark: str = "") -> list[str]:
         covered = f"{first['song_counts'][name]} of {len(first['songs'])}"
-        return [name + remark, *(_figure(it["stems"][name]["sdr"]) for it in shown), covered]
+        return [
+            name + remark,
+            *(_figure(it["stems"][name]["sdr"]) for it in shown),
+            first["baseline_kind"][name],
+            covered,
+        ]
 
     rows = [
-        ["SDR (dB)", *columns, "do nothing", "songs"],
+        ["SDR (dB)", *columns, "do nothing", "which is", "songs"],
         *(stem_row(name) for name in first["stems"] if name not in first["outside_mean"]),
-        ["mean", *(_figure(it["mean"]["sdr"]) for it in shown), ""],
+        ["mean", *(_figure(it["mean"]["sdr"]) for it in shown), "", ""],
         *(stem_row(name, " (not in mean)") for name in first["outside_mean"]),
     ]
     return align(rows)

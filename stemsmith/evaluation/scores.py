@@ -2,11 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, median
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 Metrics = dict[str, float | None]
 SongScores = dict[str, dict[str, Metrics]]
 """By song, then by stem."""
+
+EQUAL_SHARE, INPUT = "equal share", "input"
+"""The two ways of doing nothing: the mixture divided among the instruments, or left as it is."""
+
+
+class SongResult(NamedTuple):
+    achieved: dict[str, Metrics]
+    baselines: dict[str, dict[str, Metrics]]
+    """For each way of doing nothing."""
+    reference_db: dict[str, float]
 
 
 class Averages(TypedDict):
@@ -24,6 +34,8 @@ class FolderScores(TypedDict):
 class Scores(Averages):
     baseline: Averages
     """What doing nothing scores."""
+    baseline_kind: dict[str, str]
+    """For each stem, which way of doing nothing that is."""
     song_counts: dict[str, int]
     """For each stem, the songs that its figure covers."""
     outside_mean: list[str]
@@ -62,6 +74,7 @@ def summarise(
     return {
         **average(songs),
         "baseline": average(baseline),
+        "baseline_kind": dict.fromkeys(names, EQUAL_SHARE),
         "song_counts": {name: sum(song[name]["sdr"] is not None for song in songs.values()) for name in names},
         "outside_mean": list(outside_mean),
         "skipped": skipped,
@@ -70,23 +83,31 @@ def summarise(
     }
 
 
-def merge(shares: Sequence[Scores], order: Sequence[str], folders: Mapping[str, Sequence[str]]) -> Scores:
-    """Scores on separate songs as one, exactly as if the songs had been scored in `order`."""
+def pool(
+    results: Mapping[str, SongResult | str],
+    stems: Sequence[str],
+    outside_mean: Sequence[str],
+    folders: Mapping[str, Sequence[str]],
+) -> Scores:
+    """From each song's result, or the reason why it has none. Each stem's baseline is the better over all songs."""
+    scored = {song: it for song, it in results.items() if not isinstance(it, str)}
 
-    def joined(tables: Iterable[SongScores]) -> SongScores:
-        everything = {name: song for table in tables for name, song in table.items()}
-        return {name: everything[name] for name in order if name in everything}
+    def better_baseline(stem: str) -> str:
+        means = {it: _mean(song.baselines[it][stem]["sdr"] for song in scored.values()) for it in (EQUAL_SHARE, INPUT)}
+        return max(means, key=lambda kind: means[kind] or 0)
 
-    outside_mean = shares[0]["outside_mean"]
-    return summarise(
-        joined(share["songs"] for share in shares),
-        joined(share["baseline"]["songs"] for share in shares),
-        [name for name in shares[0]["stems"] if name not in outside_mean],
+    kinds = {stem: better_baseline(stem) for stem in (*stems, *outside_mean)}
+    scores = summarise(
+        {song: it.achieved for song, it in scored.items()},
+        {song: {stem: it.baselines[kind][stem] for stem, kind in kinds.items()} for song, it in scored.items()},
+        stems,
         outside_mean,
-        {name: reason for share in shares for name, reason in share["skipped"].items()},
+        {song: it for song, it in results.items() if isinstance(it, str)},
         folders,
-        {name: levels for share in shares for name, levels in share["reference_db"].items()},
+        {song: it.reference_db for song, it in scored.items()},
     )
+    scores["baseline_kind"] = kinds
+    return scores
 
 
 def over_songs(metric: str, values: Iterable[float | None]) -> float | None:

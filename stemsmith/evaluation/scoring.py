@@ -1,34 +1,35 @@
 """Scores estimates of whole songs against their references, wherever the estimates come from."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.data.songs import Song, Stem
-from stemsmith.evaluation.metrics import MEASURES, Pair, is_silent, sounding_seconds
-from stemsmith.evaluation.scores import Metrics, Scores, SongScores, summarise
-from stemsmith.separation.separator import rest_name
+from stemsmith.evaluation.metrics import MEASURES, Pair, Sums, sounding_seconds
+from stemsmith.evaluation.recording import Recording, SongReader, scored_remainder
+from stemsmith.evaluation.scores import EQUAL_SHARE, INPUT, Metrics, SongResult
+from stemsmith.separation.separator import Method, Separator
 from stemsmith.utils.audio import Audio
 from stemsmith.utils.config import output_stems
-from stemsmith.utils.errors import UnreadableAudio
-from stemsmith.utils.log import log
+from stemsmith.utils.spool import Spool, spool
+from stemsmith.utils.streams import even
+
+Estimator = Callable[[SongReader], Iterator[dict[str, Audio]]]
+"""From a song to its stems, in blocks that go in step with the song's own."""
+
+_SHORT_SECONDS = 60  # held in memory, which spares decoding them again
 
 
-class Recording(NamedTuple):
-    mixture: Audio
-    references: dict[str, Audio]
-    sample_rate: int
+def separating(separator: Separator, use_tta: bool = False) -> Estimator:
+    def estimator(song: SongReader) -> Iterator[dict[str, Audio]]:
+        for block in even(separator.stream(song.mixture, song.sample_rate, Method(use_tta))):
+            yield dict(zip(separator.stems, block, strict=True))
 
-
-Estimator = Callable[[str, Recording], dict[str, Audio] | None]
-"""From a song's name and recording to its stems. None passes over the song."""
-Keeper = Callable[[str, Recording, dict[str, Audio]], None]
-"""Is shown a song's name, its recording with the references that were scored, and the estimates."""
+    return estimator
 
 
 @dataclass(frozen=True)
@@ -38,27 +39,41 @@ class Scorer:
     device: torch.device
 
     @property
-    def rest(self) -> list[str]:
-        """A single target is also scored on what it leaves."""
-        stems = output_stems(self.config)
-        return [rest_name(stems)] if len(stems) == 1 else []
+    def stems(self) -> list[str]:
+        return [*output_stems(self.config), *scored_remainder(self.config)]
 
-    def read(self, song: Song, max_seconds: float | None) -> Recording:
-        """With only the references that get a score."""
-        mixture, found, rate = read_recording(song, self.config, max_seconds)
-        references = {name: found[name] for name in output_stems(self.config) if name in found}
-        references |= {name: mixture - target for name in self.rest for target in references.values()}
-        return Recording(mixture, {name: it for name, it in references.items() if not is_silent(it)}, rate)
+    def score_song(
+        self, song: SongReader, estimator: Estimator, keep: Spool | None = None, earlier: SongResult | None = None
+    ) -> SongResult:
+        """`keep` gets the estimates, stacked. An `earlier` result on this song spares scoring doing nothing again."""
+        needs_whole = set(self.metrics) != {"sdr"}
+        if needs_whole or song.length <= _SHORT_SECONDS * song.sample_rate:
+            song.hold()
+        with spool(None) as whole:
+            sums = self._add_up(song, estimator, [it for it in (keep, whole if needs_whole else None) if it])
+            estimates = dict(zip(self.stems, whole.read(0, song.length), strict=True)) if needs_whole else {}
+        sums = {name: it for name, it in sums.items() if not it.is_silent}
 
-    def completed(self, recording: Recording, estimates: dict[str, Audio]) -> dict[str, Audio]:
-        target = estimates[output_stems(self.config)[0]]
-        return estimates | {name: recording.mixture - target for name in self.rest if name not in estimates}
+        def scores(sdrs: dict[str, float], make_estimates: Callable[[], dict[str, Audio]]) -> dict[str, Metrics]:
+            found: dict[str, Metrics] = {name: {"sdr": sdrs.get(name)} for name in self.stems}
+            if needs_whole:
+                mixture, references, rate = song.hold()
+                further = self.score(Recording(mixture, {it: references[it] for it in sums}, rate), make_estimates())
+                found = {name: further[name] | found[name] for name in found}
+            return found
 
-    def doing_nothing(self, recording: Recording) -> dict[str, Audio]:
-        equal_share = recording.mixture / np.float32(len(self.config.training.instruments))
-        return self.completed(recording, dict.fromkeys(output_stems(self.config), equal_share))
+        def doing_nothing(gains: dict[str, float]) -> dict[str, Metrics]:
+            sdrs = {name: it.sdr_of_mixture(gains[name]) for name, it in sums.items()}
+            return scores(sdrs, lambda: {name: song.hold().mixture * np.float32(it) for name, it in gains.items()})
+
+        return SongResult(
+            scores({name: it.sdr for name, it in sums.items()}, lambda: estimates),
+            earlier.baselines if earlier else {kind: doing_nothing(it) for kind, it in self._gains().items()},
+            {name: 10 * math.log10(it.signal / (song.length * song.channels)) for name, it in sums.items()},
+        )
 
     def score(self, recording: Recording, estimates: dict[str, Audio]) -> dict[str, Metrics]:
+        """Of audio that is in memory."""
         mixture, references, rate = recording
         seconds, limit = sounding_seconds(references.values(), rate), self.config.training.k_sdr
         scores: dict[str, Metrics] = {name: dict.fromkeys(self.metrics) for name in estimates}
@@ -67,54 +82,20 @@ class Scorer:
             scores[name] = {metric: MEASURES[metric](pair) for metric in self.metrics}
         return scores
 
+    def _add_up(self, song: SongReader, estimator: Estimator, spools: Sequence[Spool]) -> dict[str, Sums]:
+        stems, sums = self.stems, defaultdict[str, Sums](Sums)
+        for (mixture, references, _), given in zip(song.blocks(), estimator(song), strict=True):
+            estimates = {name: given[name] if name in given else mixture - given[stems[0]] for name in stems}
+            for name, reference in references.items():
+                sums[name].add(reference, estimates[name], mixture)
+            for held in spools:
+                held.add(np.stack(list(estimates.values())))
+        return sums
 
-def score_songs(
-    scorer: Scorer,
-    estimators: Mapping[str, Estimator],
-    songs: Iterable[Song],
-    *,
-    max_seconds: float | None = None,
-    keep: Keeper | None = None,
-) -> dict[str, Scores]:
-    """Scores for each estimator. However many there are, a song is decoded and doing nothing is scored once."""
-    achieved: dict[str, SongScores] = {name: {} for name in estimators}
-    baseline: SongScores = {}
-    skipped, levels = {}, {}
-    for song in songs:
-        try:
-            recording = scorer.read(song, max_seconds)
-            for name, estimator in estimators.items():
-                if estimates := estimator(song.name, recording):
-                    estimates = scorer.completed(recording, estimates)
-                    achieved[name][song.name] = scorer.score(recording, estimates)
-                    if keep:
-                        keep(song.name, recording, estimates)
-                del estimates  # before the next are made
-        except UnreadableAudio as error:
-            log.warning(f"Not scored: {error}")
-            skipped[song.name] = str(error)
-        else:
-            baseline[song.name] = scorer.score(recording, scorer.doing_nothing(recording))
-            levels[song.name] = {
-                name: 10 * math.log10(np.square(it).mean()) for name, it in recording.references.items()
-            }
-    stems = output_stems(scorer.config)
-    return {
-        name: summarise(table, baseline, stems, scorer.rest, skipped, None, levels) for name, table in achieved.items()
-    }
-
-
-def read_recording(song: Song, config: ConfigDict, max_seconds: float | None = None) -> Recording:
-    """A song, or its middle, at the highest rate and channel count among its files."""
-    files = [file for part in song.parts for file in part.files]
-    rate, channels = max(file.sample_rate for file in files), max(file.channels for file in files)
-    whole = max(file.length_at(rate) for file in files)
-    length = min(whole, math.ceil(max_seconds * rate)) if max_seconds else whole
-
-    def read(stem: Stem) -> Audio:
-        return stem.read(rate, channels, (whole - length) // 2, length)
-
-    references = {name: read(stem) for name, stem in song.stems.items()}
-    unnamed = [read(song.rest)] if song.rest else []
-    mixture = read(song.mixture) if song.mixture else np.sum([*references.values(), *unnamed], axis=0)
-    return Recording(mixture, references, rate)
+    def _gains(self) -> dict[str, dict[str, float]]:
+        """For each way of doing nothing, every stem's multiple of the mixture."""
+        share = 1 / len(self.config.training.instruments)
+        shares = dict.fromkeys(output_stems(self.config), share) | dict.fromkeys(
+            scored_remainder(self.config), 1 - share
+        )
+        return {EQUAL_SHARE: shares, INPUT: dict.fromkeys(shares, 1.0)}

@@ -13,15 +13,17 @@ from tqdm import tqdm
 from stemsmith.data.layouts import Listing, list_songs
 from stemsmith.data.songs import Song, SongIndex, index_songs
 from stemsmith.data.stem_names import StemNames
-from stemsmith.evaluation.scores import Scores, merge
-from stemsmith.evaluation.scoring import Estimator, Keeper, Recording, Scorer, score_songs
-from stemsmith.separation.separator import Separator
-from stemsmith.utils.audio import Audio
+from stemsmith.evaluation.keeping import Keeping
+from stemsmith.evaluation.recording import SongReader, scored_remainder
+from stemsmith.evaluation.scores import Scores, SongResult, pool
+from stemsmith.evaluation.scoring import Estimator, Scorer, separating
+from stemsmith.separation.separator import NonFiniteOutput, Separator
 from stemsmith.utils.config import output_stems
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import PathLike, as_paths
 from stemsmith.utils.log import log
 from stemsmith.utils.metric_names import metrics_to_score
+from stemsmith.utils.spool import spool
 from stemsmith.utils.threads import thread_pool
 
 T = TypeVar("T")
@@ -45,14 +47,11 @@ def validate(
     `extension` is the format to prefer where a stem has two files.
     """
     config, roots, names = separator.config, as_paths(valid_path), metrics_to_score(metrics)
-    return evaluate(config, [separating(separator, use_tta)], find_songs(roots, config, extension), roots, names)
+    return evaluate(config, [worker_for(separator, use_tta)], find_songs(roots, config, extension), roots, names)
 
 
-def separating(separator: Separator, use_tta: bool = False) -> Worker:
-    def estimator(_: str, recording: Recording) -> dict[str, Audio]:
-        return separator.separate(recording.mixture, recording.sample_rate, use_tta=use_tta)
-
-    return Worker(estimator, separator.device)
+def worker_for(separator: Separator, use_tta: bool = False) -> Worker:
+    return Worker(separating(separator, use_tta), separator.device)
 
 
 def evaluate(
@@ -61,25 +60,42 @@ def evaluate(
     songs: Sequence[Song],
     roots: Sequence[Path],
     metrics: Sequence[str],
-    keep: Keeper | None = None,
+    keep: Keeping | None = None,
 ) -> Scores:
     """Each song goes to whichever worker is free. Threads will do, as torch and NumPy compute without the GIL."""
     idle: SimpleQueue[Worker] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def score(song: Song) -> Scores:
+    def score(song: Song) -> SongResult | UserError:
         estimator, device = worker = idle.get()
         try:
             with torch.cuda.device(device) if device.type == "cuda" else nullcontext():  # for mamba-ssm's kernels
-                return score_songs(Scorer(config, metrics, device), {"": estimator}, [song], keep=keep)[""]
+                return _score(Scorer(config, metrics, device), SongReader(song, config), estimator, keep)
+        except (UnreadableAudio, NonFiniteOutput) as error:
+            log.warning(f"{song.name} is not scored. {error}")
+            return error.with_traceback(None)  # which would hold the song's audio
         finally:
             idle.put(worker)
 
-    with thread_pool(len(workers)) as pool:
-        spread = pool.map if len(workers) > 1 else map  # in the main thread, Ctrl-C need not wait for a song
-        shares = list(with_progress(spread(score, songs), len(songs)))
-    return merge(shares, [song.name for song in songs], songs_by_folder(songs, roots))
+    with thread_pool(len(workers)) as threads:
+        spread = threads.map if len(workers) > 1 else map  # in the main thread, Ctrl-C need not wait for a song
+        outcomes = list(with_progress(spread(score, songs), len(songs)))
+    if outcomes and all(isinstance(it, NonFiniteOutput) for it in outcomes):  # the model's fault, then
+        raise NonFiniteOutput(f"No song could be scored. {outcomes[0]}")
+    results = {
+        song.name: str(it) if isinstance(it, UserError) else it for song, it in zip(songs, outcomes, strict=True)
+    }
+    return pool(results, output_stems(config), scored_remainder(config), songs_by_folder(songs, roots))
+
+
+def _score(scorer: Scorer, song: SongReader, estimator: Estimator, keep: Keeping | None) -> SongResult:
+    if not (keep and (folder := keep.scratch_folder(song.name))):
+        return scorer.score_song(song, estimator)
+    with spool(folder) as estimates:
+        result = scorer.score_song(song, estimator, estimates)
+        keep(song, estimates, result)
+    return result
 
 
 def find_songs(roots: Sequence[Path], config: ConfigDict, extension: str) -> list[Song]:

@@ -11,12 +11,14 @@ from tqdm import tqdm
 
 from stemsmith.separation.naming import Plan
 from stemsmith.separation.output import write_stems
-from stemsmith.separation.receipts import Receipt, recipe_of
-from stemsmith.separation.separator import Method, NonFiniteOutput, Separator, progress_bar, rest_name
+from stemsmith.separation.receipts import origin_for, recipe_of
+from stemsmith.separation.remainder import lead_stem, remainder_name
+from stemsmith.separation.separator import Method, NonFiniteOutput, Separator, progress_bar
 from stemsmith.utils.audio import AudioFile
 from stemsmith.utils.errors import UnreadableAudio, counted
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
+from stemsmith.utils.outputs import Origin, PlaceTaken, origin_of, require_free
 from stemsmith.utils.spectrogram import draw_spectrogram
 from stemsmith.utils.streams import BLOCK, Blocks, even, read_ahead
 
@@ -31,7 +33,7 @@ class Options:
     bigshifts: int = 1
 
     def stems_of(self, separator: Separator) -> list[str]:
-        return [*separator.stems, rest_name(separator.stems)] if self.extract_instrumental else separator.stems
+        return [*separator.stems, remainder_name(separator.config)] if self.extract_instrumental else separator.stems
 
 
 def separate_files(
@@ -45,18 +47,15 @@ def separate_files(
             log.warning(f"Skipped {source.name}. Its stems' names would be too long: shorten --filename_template.")
             skipped.append(source)
             continue
-        receipt = Receipt(recipe, source, paths)
-        if owner := receipt.other_owner():
-            log.warning(f"Skipped {source}. {paths[0].parent} holds the stems of {owner}. Choose another --store_dir.")
-            skipped.append(source)
-            continue
+        origin = origin_for(source, recipe)
         try:
-            if receipt.holds():
+            require_free(paths, origin)
+            if origin.recipe and all(origin_of(path) == origin for path in paths):
                 kept += 1
             else:
-                _separate_file(separator, AudioFile.probe(source).warn_of_flaw(), paths, options, detailed_progress)
-                receipt.write()
-        except (UnreadableAudio, NonFiniteOutput) as error:
+                file = AudioFile.probe(source).warn_of_flaw()
+                _separate_file(separator, file, paths, options, origin, detailed_progress)
+        except (UnreadableAudio, NonFiniteOutput, PlaceTaken) as error:
             log.warning(f"Skipped {source.name}. {error}")
             skipped.append(source)
             with suppress(OSError):
@@ -70,7 +69,7 @@ def separate_files(
 
 
 def _separate_file(
-    separator: Separator, file: AudioFile, paths: Sequence[Path], options: Options, progress: bool
+    separator: Separator, file: AudioFile, paths: Sequence[Path], options: Options, origin: Origin, progress: bool
 ) -> None:
     def mixture() -> Blocks:
         return read_ahead(file.blocks(BLOCK))
@@ -80,12 +79,11 @@ def _separate_file(
         method = Method(options.use_tta, options.bigshifts, folders[0], bar.update)
         stems = separator.stream(mixture, file.sample_rate, method)
         if options.extract_instrumental:
-            stems = _with_rest(stems, mixture(), separator.stems)
-        write_stems(stems, paths, file, options.subtype)
+            stems = _with_rest(stems, mixture(), separator.stems.index(lead_stem(separator.config)))
+        write_stems(stems, paths, file, options.subtype, origin)
 
 
-def _with_rest(stems: Blocks, mixture: Blocks, names: Sequence[str]) -> Blocks:
-    lead = next((row for row, name in enumerate(names) if name.casefold() == "vocals"), 0)
+def _with_rest(stems: Blocks, mixture: Blocks, lead: int) -> Blocks:
     for block, mixed in zip(even(stems), even(mixture), strict=True):
         yield np.concatenate([block, [mixed - block[lead]]])
 

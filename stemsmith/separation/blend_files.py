@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stemsmith.separation.blend import Blend
+from stemsmith.separation.naming import require_no_song
 from stemsmith.separation.output import OutputFormat, write_stems
 from stemsmith.utils.audio import AudioFile, fit_channels
 from stemsmith.utils.errors import UserError
@@ -18,6 +19,7 @@ def blend_files(paths: Sequence[Path], blend: Blend, output: Path, pcm_type: str
         raise UserError(f"--output is {output}, which is neither .wav nor .flac. End its name with one of them.")
     if output.resolve() in [path.resolve() for path in paths]:
         raise UserError(f"--output is one of the --files, {output}. Choose another name.")
+    require_no_song(output.parent)
     subtype = OutputFormat.choose(output.suffix.lower() == ".flac", pcm_type).subtype
     files = [AudioFile.probe(path).warn_of_flaw() for path in paths]
     rate, channels = max(it.sample_rate for it in files), max(it.channels for it in files)

@@ -1,12 +1,14 @@
-"""A config in the form that MSST reads: its keys only, spelt its way, with those that it has no default for."""
+"""A config in the form that MSST reads: spelt its way, with the keys that it has no default for."""
 
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from stemsmith.utils.config import plain
+from stemsmith.data.stem_names import OTHER
+from stemsmith.separation.remainder import remainder_name
+from stemsmith.utils.config import plain, separation_chunk
 from stemsmith.utils.model_types import CUSTOM
-from stemsmith.utils.schema import MUON_SECTIONS
+from stemsmith.utils.schema import MUON_SECTIONS, TRAINING
 
 _TRAINING = (
     *("model_type", "instruments", "target_instrument", "other_fix", "normalize", "use_amp"),
@@ -32,10 +34,14 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
         "audio": ours["audio"],
         # Its constructors check that these are tuples.
         "model": {key: tuple(it) if isinstance(it, list) else it for key, it in model.items()},
-        "training": {key: training[key] for key in _TRAINING} | scheduler,
+        "training": {key: training[key] for key in _TRAINING} | scheduler | _only_ours(training),
         "inference": ours["inference"],
         "augmentations": ours["augmentations"],
     }
+    if is_ours:  # audio-separator counts its chunk in frames
+        exported["inference"]["dim_t"] = separation_chunk(config) // config.model.stft_hop_length + 1
+    if training["target_instrument"] and len(training["instruments"]) > 2:
+        _reduce_to_a_pair(exported, config)
     if training["optimizer"] == "muon":
         given = ours["optimizer"]
         ours["optimizer"] = {
@@ -45,6 +51,28 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
     else:
         ours["optimizer"] = {key: it for key, it in ours["optimizer"].items() if key not in MUON_SECTIONS}
     return exported | {name: ours[name] for name in ("optimizer", "loss_multistft") if ours[name]}
+
+
+def _only_ours(training: dict[str, Any]) -> dict[str, Any]:
+    """Other tools pass over these, and a later fine-tune here needs them."""
+    keys = ("loss", "loss_coefs", "stem_weights", "bypass_filter", "stem_files")
+    return {key: it for key in keys if (it := training.get(key)) not in (None, TRAINING.fields[key].default)}
+
+
+def _reduce_to_a_pair(exported: dict[str, Any], config: ConfigDict) -> None:
+    """audio-separator names the remainder after the second instrument, so the others become one, of their files."""
+    training, target, remainder = exported["training"], config.training.target_instrument, remainder_name(config)
+    others = [name for name in training["instruments"] if name != target]
+    listed = {name.casefold(): patterns for name, patterns in training.get("stem_files", {}).items()}
+    files = [it for name in others for it in (name, *listed.get(name.casefold(), ()))]
+    own = {target: listed[target.casefold()]} if target.casefold() in listed else {}
+    if config.training.other_fix and OTHER in map(str.casefold, training["instruments"]):
+        (own.setdefault(target, []) if target.casefold() == OTHER else files).append("*")
+    # A catch-all must come last.
+    stem_files = sorted((own | {remainder: files}).items(), key=lambda it: "*" in it[1])
+    training |= {"instruments": [target, remainder], "stem_files": dict(stem_files), "other_fix": False}
+    training.pop("stem_weights", None)
+    exported["augmentations"] = {key: it for key, it in exported["augmentations"].items() if key not in others}
 
 
 def _without_nulls(section: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """Which files to separate, and where each one's stems go."""
 
+import itertools
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 from string import Formatter
 
+from stemsmith.data.stem_names import MIXTURE, stem_key
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.files import walk
-from stemsmith.utils.media import is_recording
+from stemsmith.utils.media import is_audio, is_recording
 
 Plan = dict[Path, dict[str, Path]]
 """Each input, with the file for each of its stems."""
@@ -24,16 +26,14 @@ class Naming:
         _check_fields(template)
         self.store, self.template, self.suffix = store, template, suffix
         self.inputs = _find_inputs(source, store)
-        self._root = source.parent if source.is_file() else source
+        self._names = _song_names(
+            [file.relative_to(source.parent if source.is_file() else source) for file in self.inputs]
+        )
         self.plan(["stem"])
 
     def plan(self, stems: Sequence[str], model: str = "model", model_type: str = "type", start_time: int = 0) -> Plan:
-        uses = Counter(_folded(file.with_suffix("")) for file in self.inputs)
         plan: Plan = {}
-        for file in self.inputs:
-            # a.mp3 beside a.wav keeps its suffix, and so does a name of dots alone.
-            is_enough = uses[_folded(file.with_suffix(""))] == 1 and file.stem.strip(".")
-            name = (file.with_suffix("") if is_enough else file).relative_to(self._root)
+        for file, name in zip(self.inputs, self._names, strict=True):
             fields = {
                 **{"relative_path": name, "file_name": name.name, "dir_name": name.parent},
                 **{"extension": file.suffix[1:].lower(), "model": model, "model_type": model_type},
@@ -50,7 +50,43 @@ class Naming:
                 f"--filename_template gives {text!r}, which is not a file inside --store_dir. "
                 f"Use a relative name, such as {DEFAULT_TEMPLATE}."
             )
-        return self.store / name
+        return self.store / _trimmed(name)
+
+
+def portable_names(paths: Sequence[PurePath]) -> list[PurePath]:
+    """Valid and distinct on Windows and macOS too: the second of `Song` and `song` becomes `song (2)`."""
+    trimmed = list(map(_trimmed, paths))
+    taken, seen, names = set(map(_folded, trimmed)), set(), []
+    for path in trimmed:
+        if _folded(path) in seen:
+            numbered = (path.with_name(f"{path.name} ({number})") for number in itertools.count(2))
+            taken.add(_folded(path := next(it for it in numbered if _folded(it) not in taken)))
+        seen.add(_folded(path))
+        names.append(path)
+    return names
+
+
+def require_no_song(folder: Path) -> None:
+    for file in folder.glob("[mM]*"):
+        if stem_key(file.stem) == MIXTURE and file.is_file() and is_audio(file):
+            raise UserError(
+                f"{folder} holds {file.name}, so it is a dataset's song, where estimates would pass for references. "
+                "Write the stems to another folder."
+            )
+
+
+def _song_names(files: Sequence[PurePath]) -> list[PurePath]:
+    """`a.mp3` beside `a.wav` keeps its suffix, and so does a name of dots alone."""
+    suffixes = defaultdict(set)
+    for file in files:
+        suffixes[_folded(file.parent / file.stem)].add(file.suffix.lower())
+    needs_suffix = (len(suffixes[_folded(it.parent / it.stem)]) > 1 or not it.stem.strip(". ") for it in files)
+    return portable_names([it if keeps else it.parent / it.stem for it, keeps in zip(files, needs_suffix, strict=True)])
+
+
+def _trimmed(path: PurePath) -> PurePath:
+    """Windows cannot open a name that ends in a space or a dot."""
+    return PurePath(*(part.rstrip(". ") or "_" for part in path.parts))
 
 
 def _find_inputs(source: Path, store: Path) -> list[Path]:
@@ -97,8 +133,10 @@ def _check_places(plan: Plan) -> None:
                     f"Both the {first} and the {owner} would be written to {path}. "
                     "Rename an input, or put {relative_path} and {instr} in --filename_template."
                 )
+    for folder in {path.parent for paths in plan.values() for path in paths.values()}:
+        require_no_song(folder)
 
 
-def _folded(path: Path) -> str:
+def _folded(path: PurePath) -> str:
     """Some file systems tell neither letter case nor the two spellings of an accent apart."""
     return unicodedata.normalize("NFC", str(path)).casefold()

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from stemsmith.utils.audio import Audio, AudioFile, gain_to_fit
-from stemsmith.utils.audio_writer import audio_writer
+from stemsmith.utils.audio_writer import encoding
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.files import remove_partial_files
 from stemsmith.utils.log import log
+from stemsmith.utils.outputs import Origin, output_files
 from stemsmith.utils.spool import spool
 from stemsmith.utils.streams import Blocks, write_behind
 
@@ -28,12 +28,12 @@ class OutputFormat:
         return cls(".flac", pcm_type or "PCM_24") if flac else cls(".wav", pcm_type or "FLOAT")
 
 
-def write_stems(stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: str) -> None:
+def write_stems(
+    stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: str, origin: Origin | None = None
+) -> None:
     """`like` gives the rate, channels and length. Integers wait in a temporary file until their gain is known."""
-    for path in paths:
-        remove_partial_files(path.parent, path.name)
     if subtype == "FLOAT":
-        _write(stems, paths, like, subtype)
+        _write(stems, paths, like, subtype, origin)
         return
     with spool(paths[0].parent) as held:
         write_behind(stems, held.add)
@@ -42,13 +42,13 @@ def write_stems(stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: 
             log.warning(
                 f"{paths[0].parent}: a stem peaks at {1 / gain:.2f}, so all are scaled by {gain:.3f} to fit {subtype}."
             )
-        _write((block * np.float32(gain) for block in held.blocks()), paths, like, subtype)
+        _write((block * np.float32(gain) for block in held.blocks()), paths, like, subtype, origin)
 
 
-def _write(stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: str) -> None:
-    with ExitStack() as stack:
+def _write(stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: str, origin: Origin | None) -> None:
+    with output_files(paths, origin) as files, ExitStack() as stack:
         header = like.sample_rate, like.channels, like.frames, subtype
-        writers = [stack.enter_context(audio_writer(path, *header)) for path in paths]
+        writers = [stack.enter_context(encoding(file, it, *header)) for file, it in zip(files, paths, strict=True)]
 
         def write_each(block: Audio) -> None:
             for write, stem in zip(writers, block, strict=True):

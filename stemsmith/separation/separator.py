@@ -57,7 +57,7 @@ class Separator:
         self.stems = output_stems(config)
         self.sample_rate: int = config.audio.sample_rate
         self.precision = precision or separation_precision(config, self.device)
-        self._batcher = Batcher(self.device, config.inference.batch_size)
+        self.batcher = Batcher(self.device, config.inference.batch_size)
 
     def separate(
         self,
@@ -112,7 +112,7 @@ class Separator:
         mean, deviation = np.zeros(1, np.float32), np.ones(1, np.float32)
         if inference.normalize:
             mean, deviation = mean_and_deviation(source(), each_channel=self.config.audio.num_channels == 1)
-        network = partial(self._batcher.run, self._with_tta if method.use_tta else self._run_model)
+        network = partial(self.batcher.run, self._with_tta if method.use_tta else self._run_model)
 
         def one_pass(blocks: Blocks) -> Blocks:
             standard = ((block - mean) / deviation for block in blocks)
@@ -147,12 +147,6 @@ def progress_bar(seconds: float, show: bool) -> tqdm:
     """For `Method.advance`."""
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
     return tqdm(total=math.ceil(seconds + 0.1), bar_format=layout, leave=False, disable=not show)
-
-
-def rest_name(stems: list[str]) -> str:
-    """What to call the mixture minus a stem, without taking a stem's own name."""
-    taken = {name.casefold() for name in stems}
-    return next(name for name in ("instrumental", "rest", f"not {' '.join(stems)}") if name not in taken)
 
 
 def _as_audio(audio: ArrayLike | Tensor) -> Audio:

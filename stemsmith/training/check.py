@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,23 +15,17 @@ from stemsmith.data import audit
 from stemsmith.data.batches import collate
 from stemsmith.data.leaks import leaks
 from stemsmith.data.songs import SongIndex
-from stemsmith.models.factory import build_model
-from stemsmith.separation.loading import open_checkpoint
 from stemsmith.separation.separator import Separator
-from stemsmith.training.corpus import Corpus, gather_corpus, index_run, notes_on
-from stemsmith.training.criterion import Criterion
-from stemsmith.training.fine_tuning import from_last, from_start
-from stemsmith.training.job import count_workers, explaining_memory
-from stemsmith.training.msst_state import continue_msst
-from stemsmith.training.resume import require_resumable
+from stemsmith.training.corpus import Corpus, index_run
+from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
-from stemsmith.training.state import Progress, seed_everything, steps_per_epoch
-from stemsmith.training.summary import summarise_run
+from stemsmith.training.setup import Setup, explaining_memory
+from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.audio import write_audio
 from stemsmith.utils.config import output_stems, separation_chunk
 from stemsmith.utils.dataset_types import DATASET_TYPES
-from stemsmith.utils.devices import limit_memory, peak_memory_gib, pick_device
+from stemsmith.utils.devices import peak_memory_gib, pick_devices
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
@@ -43,67 +37,42 @@ EXAMPLES_WRITTEN = 6
 _PATIENCE_SECONDS = 20
 
 
-def check(config: ConfigDict, model_type: str | None, resume: bool, examples_folder: Path | None) -> None:
+def check(request: Request, examples_folder: Path | None) -> None:
     """Raises what the run would. With several GPUs, the first stands for all."""
-    run = config.run
-    device = pick_device(run.device, [max(run.device_ids)] if run.device_ids else None)
-    limit_memory(device, run.set_per_process_memory_fraction)
-    Criterion.of(config)
-    last = RunFolder(config).earlier_run(resume) if run.results_path else None
-    if last:
-        require_resumable(last, config)
-    training, validation = index_run(config, thorough=True)
-    # The run itself may never open a mixture file.
-    fatal = index_run(config)[0].unreadable if training.unreadable else []
-    training = replace(
-        training, notes=training.notes + [it for it in training.unreadable if it not in fatal], unreadable=fatal
-    )
-    warnings = _audit(config, training, validation)
-
-    corpus = gather_corpus(config, (training, validation), device, Ranks(), most_taught=1)
-    if examples_folder:
-        _write_examples(corpus, config, make_output_folder(examples_folder))
-    start = open_checkpoint(run.start_check_point) if run.start_check_point and not last else None
+    config, run, folder = request.config, request.config.run, RunFolder(request.config)
+    device, last = pick_devices(run.device, run.device_ids)[0], None
+    if run.results_path:
+        folder.require_claimable()
+        last = folder.earlier_run(request.resume)
+    findings: list[str] = []
     with explaining_memory():
-        seed_everything(run.seed)
-        model = build_model(config, model_type=model_type)
-        prepared = from_last(model, last, config) if last else from_start(model, start, config)
-        trainer = Trainer(model, config, device, Ranks())
-        if not last:
-            continue_msst(start, trainer, Progress(), prepared.is_exact)
-        workers = count_workers(run.num_workers, device)
-        weights = str(origin.path) if (origin := last or start) else "new"
-        log.info(
-            "\n".join(
-                filter(None, [prepared.report, summarise_run(trainer, weights, corpus, workers, prepared.adapters)])
-            )
-        )
-        for note in prepared.notes:
-            log.warning(note)
-        log.info(f"\n{_trial(trainer, corpus, workers)}")
-    count = warnings + len(prepared.notes)
+        setup = Setup(request, folder, last, device, Ranks(), partial(_audit, config, findings), most_taught=1)
+        setup.notes += [it for it in findings if it not in setup.notes]
+        setup.announce()
+        if examples_folder:
+            _write_examples(setup.corpus, config, make_output_folder(examples_folder))
+        log.info(f"\n{_trial(setup.trainer, setup.corpus, setup.workers)}")
+    count = len(setup.notes)
     log.info("\nThe run will work" + (f", but see the {counted(count, 'warning')} above." if count else "."))
 
 
-def _audit(config: ConfigDict, training: SongIndex, validation: SongIndex) -> int:
-    """Prints what it finds, and returns the number of warnings."""
+def _audit(config: ConfigDict, findings: list[str], *of_the_run: SongIndex) -> None:
+    """Listens to every file, also those that the run would never open. Prints tables, and adds to `findings`."""
     instruments, silence = config.training.instruments, config.audio.min_mean_abs or audit.SILENCE
+    training, validation = index_run(config, thorough=True)
     noun = DATASET_TYPES[config.run.dataset_type].unit
-    warnings = list(notes_on(training, validation, config))
     for title, index, unit in ("Training", training, noun), ("Validation", validation, "song"):
         if index.songs:
             log.info(f"{title}\n{audit.stem_table(index.songs, instruments, silence, unit)}\n")
-        warnings += [f"{title} songs: {finding}" for finding in audit.findings(index.songs, silence)]
-    if found := leaks(training.songs, validation.songs, instruments):
-        listed = some_of((f"{name} ({evidence})" for name, evidence in found.items()), 20)
-        warnings.append(f"In both training and validation, by their sound: {listed}.")
-    for warning in warnings:
-        log.warning(warning)
-    if problems := training.unreadable + validation.unreadable:
+        found = (*index.unreadable, *index.damaged, *audit.findings(index.songs, silence))
+        findings += [f"{title} songs: {it}" for it in found]
+    if leaked := leaks(training.songs, validation.songs, instruments):
+        listed = some_of((f"{name} ({evidence})" for name, evidence in leaked.items()), 20)
+        findings.append(f"In both training and validation, by their sound: {listed}.")
+    if problems := [it for index in of_the_run for it in index.unreadable]:
         raise UserError(
             "\n".join([f"The run will not start, as {counted(len(problems), 'file')} cannot be read.", *problems])
         )
-    return len(warnings)
 
 
 def _write_examples(corpus: Corpus, config: ConfigDict, folder: Path) -> None:
@@ -114,7 +83,7 @@ def _write_examples(corpus: Corpus, config: ConfigDict, folder: Path) -> None:
         example = corpus.examples[index]
         for name, audio in zip(["mixture", *output_stems(config)], [example.mixture, *example.target], strict=True):
             write_audio(make_output_folder(place) / f"{name}.wav", audio, config.audio.sample_rate)
-    log.info(f"Wrote the first {EXAMPLES_WRITTEN} examples, as the network gets them, to {folder}\n")
+    log.info(f"\nWrote the first {EXAMPLES_WRITTEN} examples, as the network gets them, to {folder}")
 
 
 def _trial(trainer: Trainer, corpus: Corpus, workers: int) -> str:

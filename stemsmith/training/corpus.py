@@ -78,7 +78,7 @@ def gather_corpus(
     if run.decode_once:
         training = ranks.together(partial(decode_once, training))
     labelled = ranks.together(lambda: _examples(training, config, batch) if run.data_path else None)
-    notes = list(notes_on(training, validation, config))
+    notes = list(_notes_on(training, validation, config))
     notes += [f"Training songs: {it}" for it in labelled.notes()] if labelled else []
     if labelled and labelled.every_chunk:
         config.training.num_steps = labelled.every_chunk.epoch // (config.training.batch_size * ranks.size)
@@ -93,7 +93,7 @@ def gather_corpus(
     return Corpus(training, validation, taught, share, examples, notes)
 
 
-def notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) -> Iterator[str]:
+def _notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) -> Iterator[str]:
     yield from (f"Training songs: {note}" for note in training.notes)
     yield from (f"Validation songs: {note}" for note in validation.notes)
     paired = any(_HALF_OF_A_PAIR.search(name.replace("_", " ")) for name in config.training.instruments)

@@ -1,6 +1,6 @@
 """Makes a new model ready to train: its first weights, its frozen parts and its adapters."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import torch
@@ -45,6 +45,9 @@ class Prepared:
     """The model is the start checkpoint's, tensor for tensor."""
     report: str = ""
     notes: list[str] = field(default_factory=list)
+    has_new_heads: bool = True
+    has_new_trunk: bool = True
+    """Whether any of those weights began as the config initialises them."""
 
 
 def from_last(model: nn.Module, last: Checkpoint, config: ConfigDict) -> Prepared:
@@ -64,10 +67,12 @@ def from_start(model: nn.Module, start: Checkpoint | None, config: ConfigDict) -
         frozen = freeze(model, config.run.freeze_layers or [])
         return Prepared(notes=["With no --start_check_point, the frozen parts stay random."] if frozen else [])
     if config.run.lora_checkpoint_peft:
-        return _from_adapter(model, start, config)
+        return replace(_from_adapter(model, start, config), has_new_heads=False, has_new_trunk=False)
 
     warm = warm_start(model, start, config)
     prepared = Prepared(None, warm.is_exact and not trains_lora(config), warm.report, list(warm.notes))
+    prepared.has_new_heads = any(map(HEAD.match, warm.fresh))
+    prepared.has_new_trunk = not all(HEAD.match(name) or name.endswith(TABLES) for name in warm.fresh)
     learnt = {name for name, it in model.named_parameters(remove_duplicate=False) if it.requires_grad}
     if stuck := sorted(freeze(model, config.run.freeze_layers or []) & learnt & set(warm.fresh)):
         raise UserError(f"--freeze_layers would keep new weights random: {some_of(stuck, 2)}. Freeze less.")

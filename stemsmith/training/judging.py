@@ -4,23 +4,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
 from stemsmith.data.batches import collate
 from stemsmith.data.examples import ExampleSource
+from stemsmith.data.fingerprints import as_it_is_now, fingerprint
 from stemsmith.data.songs import Song
-from stemsmith.evaluation.scores import Averages, FolderScores, Scores, merge
-from stemsmith.evaluation.scoring import Recording, Scorer, read_recording, score_songs
+from stemsmith.evaluation.recording import SongReader, scored_remainder
+from stemsmith.evaluation.scores import Averages, FolderScores, Scores, SongResult, pool
+from stemsmith.evaluation.scoring import Scorer, separating
 from stemsmith.evaluation.validation import songs_by_folder, with_progress
+from stemsmith.separation.batching import Batcher
 from stemsmith.separation.separator import NonFiniteOutput, OutOfMemory, Separator
 from stemsmith.training.criterion import Criterion
 from stemsmith.training.monitor import Clips, Row
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.audio import Audio
+from stemsmith.utils.config import output_stems
 from stemsmith.utils.devices import autocast
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import as_paths
 from stemsmith.utils.log import log
 from stemsmith.utils.metric_names import metrics_to_score
@@ -42,11 +47,14 @@ class Verdict:
     model: nn.Module
     score: float
     """The winner's, by the run's criterion."""
+    songs: list[str]
+    """The fingerprints of those that were scored, sorted."""
 
-    def as_row(self) -> Row:
+    def as_row(self, is_partial: bool = False) -> Row:
+        """A partial one goes under names of its own, so that no curve or dashboard mixes the two."""
         row: Row = {}
         for weights, scores in self.scores.items():
-            prefix = "valid" if weights == "raw" else "valid_ema"
+            prefix = ("partial_" if is_partial else "") + ("valid" if weights == "raw" else "valid_ema")
             row |= _named(prefix, scores)
             for label, folder in scores["folders"].items():
                 row |= _named(f"{prefix}/folders/{label}", folder)
@@ -61,45 +69,59 @@ def _named(prefix: str, scores: Averages | FolderScores) -> Row:
     return row
 
 
-@dataclass(frozen=True)
+class _Share(NamedTuple):
+    """What one rank found."""
+
+    results: dict[str, dict[str, SongResult | str]]
+    """By weights, then by song: its result, or why it could not be read."""
+    problems: dict[str, str]
+    """Why the run should go on without these weights' score."""
+    fingerprints: dict[str, str]
+
+
 class Judge:
-    config: ConfigDict
-    trainer: Trainer
-    songs: Sequence[Song]
-    examples: ExampleSource
-    stop: StopRequest
+    def __init__(
+        self, config: ConfigDict, trainer: Trainer, songs: Sequence[Song], examples: ExampleSource, stop: StopRequest
+    ) -> None:
+        self.config, self.trainer, self.songs, self.examples, self.stop = config, trainer, songs, examples, stop
+        self._batcher = Batcher(trainer.device, config.inference.batch_size)  # one that was halved stays so
+        self._own = songs[trainer.ranks.rank :: trainer.ranks.size]
+        self._at_start = {song.name: fingerprint(song) for song in self._own}
+        self.all_songs = sorted(it for share in trainer.ranks.gather(self._at_start) for it in share.values())
+        """Their fingerprints when the job began."""
 
     def judge(self) -> Verdict | None:
         """The same on every rank. None where no weights got a score."""
-        ranks, ema = self.trainer.ranks, self.trainer.ema
+        config, ranks, ema = self.config, self.trainer.ranks, self.trainer.ema
         models = {"raw": self.trainer.model} | ({"ema": ema.module} if ema is not None and ema.n_averaged else {})
         everyone = ranks.gather(ranks.together(partial(self._score_share, models)))
-        criterion = Criterion.of(self.config)
-        folders = songs_by_folder(self.songs, as_paths(self.config.run.valid_path or []))
+        criterion = Criterion.of(config)
+        folders = songs_by_folder(self.songs, as_paths(config.run.valid_path or []))
         scores, figures = {}, {}
         for name in models:
-            shares = [share[name] for share in everyone]
-            if problem := next((share for share in shares if isinstance(share, str)), None):
+            if problem := next((share.problems[name] for share in everyone if name in share.problems), None):
                 self._warn(f"The {name} weights got no score. {problem}")
                 continue
-            order = [song.name for song in self.songs]
-            scores[name] = merge([it for it in shares if not isinstance(it, str)], order, folders)
+            results = {song: it for share in everyone for song, it in share.results[name].items()}
+            in_order = {song.name: results[song.name] for song in self.songs}
+            scores[name] = pool(in_order, output_stems(config), scored_remainder(config), folders)
             if (figure := criterion.read(scores[name])) is not None:
                 figures[name] = figure
         if not figures:
             self._warn("This validation gave no score, so no best checkpoint. Silent stems are never scored.")
             return None
         winner = max(figures, key=figures.__getitem__)
-        return Verdict(scores, winner, models[winner], figures[winner])
+        scored = sorted(it for share in everyone for it in share.fingerprints.values())
+        return Verdict(scores, winner, models[winner], figures[winner], scored)
 
     def clips(self, verdict: Verdict) -> Clips:
         """The middle of the first few songs, mixed and as the winner separates it."""
-        separator = Separator(verdict.model, self.config, self.trainer.device)
+        separator = self._separator(verdict.model)
         scored = [song for song in self.songs if song.name in verdict.scores[verdict.winner]["songs"]]
         clips: dict[str, tuple[Audio, int]] = {}
         for number, song in enumerate(scored[:CLIP_SONGS], start=1):
             try:
-                mixture, _, rate = read_recording(song, self.config, CLIP_SECONDS)
+                mixture, _, rate = SongReader(song, self.config, CLIP_SECONDS).hold()
                 stems = separator.separate(mixture, rate)
             except UserError as error:
                 log.warning(f"No clip of {song.name}: {error}")
@@ -107,43 +129,47 @@ class Judge:
             clips |= {f"song{number}/{name}": (audio, rate) for name, audio in {"mixture": mixture, **stems}.items()}
         return clips
 
-    def _score_share(self, models: dict[str, nn.Module]) -> dict[str, Scores | str]:
-        """For each model this rank's songs, or the reason why the run should go on without its score."""
+    def _separator(self, model: nn.Module) -> Separator:
+        separator = Separator(model, self.config, self.trainer.device)
+        separator.batcher = self._batcher
+        return separator
+
+    def _score_share(self, models: dict[str, nn.Module]) -> _Share:
         config, trainer = self.config, self.trainer
-        scores: dict[str, Scores] = {}
-        problems: dict[str, str] = {}
-
-        def estimate(name: str, separator: Separator, _: str, recording: Recording) -> dict[str, Audio] | None:
-            with self._surviving([name], problems):
-                if name not in problems:
-                    return separator.separate(recording.mixture, recording.sample_rate)
-            return None
-
+        share = _Share({name: {} for name in models}, {}, {})
         if trainer.ema is not None and "ema" in models:
-            with self._surviving(["ema"], problems), autocast(trainer.device, trainer.precision):
+            with self._surviving("ema", share.problems), autocast(trainer.device, trainer.precision):
                 trainer.ema.fit_batch_norm(self._training_mixtures())
-        with self._surviving(list(models), problems):
-            metrics = metrics_to_score([*(config.run.metrics or ()), config.run.metric_for_scheduler])
-            scores = score_songs(
-                Scorer(config, metrics, trainer.device),
-                {name: partial(estimate, name, Separator(it, config, trainer.device)) for name, it in models.items()},
-                self._until_stopped(self.songs[trainer.ranks.rank :: trainer.ranks.size]),
-                max_seconds=config.training.valid_max_seconds,
-            )
-        return {**scores, **problems}
+        metrics = metrics_to_score([*(config.run.metrics or ()), config.run.metric_for_scheduler])
+        scorer = Scorer(config, metrics, trainer.device)
+        for song in self._until_stopped(self._own):
+            now = fingerprint(song)
+            current = song if now == self._at_start[song.name] else as_it_is_now(song)
+            reader, result = SongReader(current, config, config.training.valid_max_seconds), None
+            try:
+                for name in (it for it in models if it not in share.problems):
+                    with self._surviving(name, share.problems):
+                        result = scorer.score_song(reader, separating(self._separator(models[name])), earlier=result)
+                        share.results[name][song.name] = result
+                share.fingerprints[song.name] = now
+            except UnreadableAudio as error:
+                log.warning(f"{song.name} is not scored. {error}")
+                for results in share.results.values():
+                    results[song.name] = str(error)
+        return share
 
     @contextmanager
-    def _surviving(self, names: Sequence[str], problems: dict[str, str]) -> Iterator[None]:
-        """Note an error that costs these models their score, but not the run its life."""
+    def _surviving(self, name: str, problems: dict[str, str]) -> Iterator[None]:
+        """Note an error that costs these weights their score, but not the run its life."""
         try:
             yield
         except NonFiniteOutput as error:
-            problems.update(dict.fromkeys(names, str(error)))
+            problems[name] = str(error)
         except Exception as error:
             survivable = isinstance(error, OutOfMemory) or not isinstance(error, UserError)
             if not (survivable and self.config.run.safe_mode):
                 raise
-            problems.update(dict.fromkeys(names, f"{type(error).__name__}: {error}"))
+            problems[name] = f"{type(error).__name__}: {error}"
 
     def _until_stopped(self, songs: Sequence[Song]) -> Iterator[Song]:
         for song in with_progress(songs, len(songs), show=self.trainer.ranks.is_main):

@@ -14,6 +14,7 @@ from stemsmith.evaluation.report import format_table
 from stemsmith.training.cadence import Cadence, Due
 from stemsmith.training.judging import Interrupted, Judge, Verdict
 from stemsmith.training.monitor import Monitor
+from stemsmith.training.resume import start_afresh
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
 from stemsmith.training.trainer import Step, Trainer
@@ -22,6 +23,7 @@ from stemsmith.utils.log import log
 from stemsmith.utils.ranks import Ranks
 
 EARLY_STOP = "training.early_stop"
+_TIMES_TO_LAST = 3  # partial validations over the same songs, after which those are the validation set
 _CALMER = "Lower training.lr, set training.grad_clip, or use another training.precision."
 
 
@@ -64,7 +66,7 @@ class Loop:
     def _step(self, batches: Iterator[Batch]) -> None:
         config, progress, trainer = self.config, self.progress, self.trainer
         started = time.perf_counter()
-        group = list(islice(batches, config.training.gradient_accumulation_steps))
+        group = self._next_group(batches)
         waited = time.perf_counter() - started
 
         seed_everything(config.run.seed, progress.step, self.ranks.rank)
@@ -77,6 +79,20 @@ class Loop:
         else:
             progress.skipped_steps += 1
             self._note_fault(step, group)
+
+    def _next_group(self, batches: Iterator[Batch]) -> list[Batch]:
+        """Data that fails must not cost the steps before it."""
+        group, failure = [], None
+        try:
+            group = list(islice(batches, self.config.training.gradient_accumulation_steps))
+        except UserError as error:
+            failure = error
+        if self.ranks.max([failure is not None])[0]:
+            if self.progress.step and self.trainer.is_healthy():
+                self._save()
+                self._warn(f"The run is saved at step {self.progress.step}. Mend this, then continue with --resume:")
+            raise next(filter(None, self.ranks.gather(failure)))
+        return group
 
     def _note_fault(self, step: Step, group: list[Batch]) -> None:
         if step.fault is None:
@@ -99,37 +115,60 @@ class Loop:
                 f"At step {self.progress.step} the model puts out NaN or infinity, so the run stops with its "
                 f"checkpoints intact. {_CALMER}"
             )
-        verdict = None
+        verdict, is_partial = None, False
         if (self.progress.validation_due or due.cap) and not due.signal:
-            verdict = self._validate()
+            verdict, is_partial = self._validate()
             due = due._replace(signal=self.cadence.signal())
         if not self.progress.validation_due:  # else this step's row waits for its scores
-            self._record(verdict)
+            self._record(verdict, is_partial)
         self._save()
         return due
 
-    def _validate(self) -> Verdict | None:
-        progress = self.progress
+    def _validate(self) -> tuple[Verdict | None, bool]:
+        """With whether it is partial."""
+        progress, is_partial = self.progress, False
         if not self.ranks.on_main(self.folder.last_checkpoint.exists):
             self._save()  # so that no best checkpoint ever stands without a run to resume
         try:
             verdict = self.judge.judge()
         except Interrupted:
-            return None
+            return None, False
         except Exception:
             self._save()  # a validation that fails must not cost the steps before it
             raise
         if verdict is not None:
-            self._keep(verdict)
-            if progress.validation_due and progress.step:
+            log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(verdict.scores)}")
+            is_partial = not self._competes(verdict)
+            self._keep(verdict, is_partial)
+            if progress.validation_due and progress.step and not is_partial:
                 self.trainer.schedule.observe(verdict.score)
         if progress.validation_due:
             progress.validation_due, self.cadence.validated_at = False, time.monotonic()
-        return verdict
+        return verdict, is_partial
 
-    def _keep(self, verdict: Verdict) -> None:
+    def _competes(self, verdict: Verdict) -> bool:
+        """Scores over different songs never do. But where the songs have changed for good, the contest starts anew."""
         progress = self.progress
-        log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(verdict.scores)}")
+        if verdict.songs == progress.scored_songs:
+            progress.partial_songs = []
+            return True
+        progress.partial_songs = [*progress.partial_songs, verdict.songs][-_TIMES_TO_LAST:]
+        lasts = progress.partial_songs == [verdict.songs] * _TIMES_TO_LAST or verdict.songs == self.judge.all_songs
+        is_last = not progress.validation_due or progress.epochs_done >= self.config.training.num_epochs
+        is_last = is_last or self.cadence.step_cap(progress) is not None
+        if lasts or (is_last and not progress.history):
+            self._warn(
+                f"The validation songs are not the earlier ones. {start_afresh(progress, self.trainer, verdict.songs)}"
+            )
+            return True
+        self._warn(
+            "This validation is partial: a song is away, damaged or replaced. It decides neither the best checkpoint, "
+            f"the plateau nor {EARLY_STOP}, unless {_TIMES_TO_LAST} in a row score the same songs."
+        )
+        return False
+
+    def _keep(self, verdict: Verdict, is_partial: bool) -> None:
+        progress = self.progress
         validation = Validation(
             epoch=progress.epoch,
             step=progress.step,
@@ -140,14 +179,20 @@ class Loop:
             file=None,
             permanent=self.config.run.save_weights_every_epoch and progress.step_in_epoch == 0,
         )
-        progress.history.append(validation)
-        is_best = records(progress.history)[-1] is validation
-        if is_best or validation["permanent"]:
-            path = self.ranks.on_main(lambda: self.folder.save_scored(verdict, validation, self.parts.get("adapters")))
-            validation["file"] = path.name
+        name = self.folder.scored_name(verdict, progress.epoch)
+        earned = not is_partial and progress.earns_checkpoint(verdict.score, self.config.training.keep_best)
+        is_taken = any(it["file"] == name and it["score"] >= verdict.score for it in progress.history)
+        if not is_partial:
+            progress.history.append(validation)
+        if validation["permanent"] or (earned and not is_taken):
+            # In the run folder itself, the best is chosen by the scores in the names.
+            path = self.folder.path / ("partial" if is_partial else "") / name
+            self.ranks.on_main(lambda: self.folder.save_scored(path, verdict, validation, self.parts.get("adapters")))
+            validation["file"] = name
+            is_best = not is_partial and records(progress.history)[-1] is validation
             log.info(f"{'Best so far, with' if is_best else 'Saved'} the {verdict.winner} weights: {path}")
 
-    def _record(self, verdict: Verdict | None = None) -> None:
+    def _record(self, verdict: Verdict | None = None, is_partial: bool = False) -> None:
         progress = self.progress
         if verdict or progress.step_in_epoch == 0 or progress.step % self.config.training.log_every == 0:
             row = {
@@ -156,7 +201,11 @@ class Loop:
                 "train/skipped_steps": progress.skipped_steps,
             }
             clips = self.judge.clips(verdict) if verdict and self.monitor.dashboards else {}
-            self.monitor.record(progress.step, row | (verdict.as_row() if verdict else {}), clips)
+            self.monitor.record(progress.step, row | (verdict.as_row(is_partial) if verdict else {}), clips)
+
+    def _warn(self, message: str) -> None:
+        if self.ranks.is_main:
+            log.warning(message)
 
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self.parts.items()}

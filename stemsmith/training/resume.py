@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -11,7 +11,7 @@ from stemsmith.data.songs import Song
 from stemsmith.training.corpus import Corpus
 from stemsmith.training.criterion import Criterion
 from stemsmith.training.schedules import Plateau
-from stemsmith.training.state import steps_per_epoch
+from stemsmith.training.state import Progress, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.config import plain, resolve_config, separation_chunk, trains_lora
@@ -44,24 +44,30 @@ class Circumstances:
 
     @classmethod
     def of(cls, config: ConfigDict, batch: int, corpus: Corpus) -> "Circumstances":
-        inference, settings = config.inference, config.training
-        method = [separation_chunk(config), inference.num_overlap, inference.normalize]
-        method += [settings.valid_max_seconds, settings.other_fix]
-        if (criterion := Criterion.of(config)) != Criterion():  # the default adds nothing, so older digests hold
-            method += [*criterion, settings.k_sdr if criterion.metric == "k_sdr" else None]
         training, more = corpus.training.songs, []
         if folded := sum(len(stem.files) - 1 for song in training for stem in song.stems.values()):
             more.append(f"{folded} more files")
         if corpus.taught:
             training = [*training, *corpus.taught.songs]
             more.append(corpus.taught.teacher)
-        return cls(batch, _digest(training, more), _digest(corpus.validation.songs, method))
+        return cls(batch, _digest(training, more), _validation_digest(config, corpus.validation.songs))
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Compared, never restored."""
+
+
+def _validation_digest(config: ConfigDict, songs: Sequence[Song]) -> str:
+    inference, settings = config.inference, config.training
+    method = [separation_chunk(config), inference.num_overlap, inference.normalize]
+    method += [settings.valid_max_seconds, settings.other_fix]
+    if settings.other_fix and len(settings.instruments) > 2:  # scores stored without this took `other` otherwise
+        method.append("other is the rest")
+    if (criterion := Criterion.of(config)) != Criterion():  # the default adds nothing, so older digests hold
+        method += [*criterion, settings.k_sdr if criterion.metric == "k_sdr" else None]
+    return _digest(songs, method)
 
 
 def _digest(songs: Sequence[Song], more: list[Any]) -> str:
@@ -81,8 +87,10 @@ def require_resumable(checkpoint: Checkpoint, config: ConfigDict) -> None:
         )
 
 
-def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) -> list[str]:
-    """Load every part. Returns what the user should know."""
+def restore(
+    checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any], songs: Sequence[Song], fingerprints: list[str]
+) -> list[str]:
+    """Load every part, and compare the validation songs with the run's. Returns what the user should know."""
     earlier, config, saved = _config_of(checkpoint), trainer.config, checkpoint.extras["training_state"]
     changes = _changes(earlier, config)
     for name, part in parts.items():
@@ -104,14 +112,22 @@ def restore(checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any]) 
         )
     if before.training_songs != now.training_songs:
         notes.append("The training songs have changed, so the examples differ from here on.")
-    if before.validation != now.validation:
-        parts["progress"].forget_scores()
-        trainer.schedule.plateau = Plateau(scale=trainer.schedule.plateau.scale)
-        notes.append(
-            "The validation songs or method have changed, so the best score starts afresh. Earlier best checkpoints "
-            "move to the subfolder superseded, as their scores cannot be compared with new ones."
-        )
+    progress = parts["progress"]
+    # A stored digest may leave out a stem that has no file of its own.
+    with_files = [replace(it, stems={name: s for name, s in it.stems.items() if not s.subtracted}) for it in songs]
+    is_replaced = not set(progress.scored_songs or ()) <= set(fingerprints)
+    if is_replaced or before.validation not in (now.validation, _validation_digest(config, with_files)):
+        notes.append(f"The validation songs or method have changed. {start_afresh(progress, trainer, fingerprints)}")
     return notes
+
+
+def start_afresh(progress: Progress, trainer: Trainer, songs: list[str]) -> str:
+    """Forget the scores so far, for ones over `songs`. Returns what the user should know."""
+    had_scores = bool(progress.history)
+    progress.forget_scores(songs)
+    trainer.schedule.plateau = Plateau(scale=trainer.schedule.plateau.scale)
+    moved = " Earlier best checkpoints move to the subfolder superseded, as their scores cannot be compared."
+    return "So the best score starts afresh." + (moved if had_scores else "")
 
 
 def _config_of(checkpoint: Checkpoint) -> ConfigDict:

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ml_collections import ConfigDict
-
-from stemsmith.training.criterion import Criterion
 from stemsmith.training.job import run_job
 from stemsmith.training.launch import launch
 from stemsmith.training.outcome import Run
-from stemsmith.training.run_config import run_config
+from stemsmith.training.run_config import Request, run_request
 from stemsmith.training.wandb_log import WandbOptions
 from stemsmith.utils.config import ConfigSource
 from stemsmith.utils.devices import pick_devices
@@ -36,13 +33,12 @@ def train(
     given = {"data_path": data_path, "valid_path": valid_path, "results_path": results_path, **run_options}
     overrides = {f"run.{key}": value for key, value in given.items() if value is not None}
     with log_to_console():
-        return start(run_config(config, overrides, model_type, resume), model_type, wandb, resume)
+        return start(run_request(config, overrides, model_type, resume, wandb))
 
 
-def start(config: ConfigDict, model_type: str | None, wandb: WandbOptions | None, resume: bool) -> Run:
-    Criterion.of(config)  # a misspelt stem should not wait for a long index
-    ids = config.run.device_ids or []
-    if len(ids) < 2 or local_rank() is not None:
-        return run_job(config, model_type, wandb, resume)
-    pick_devices(config.run.device, ids)  # fail here, not in one rank of many
-    return launch(partial(run_job, config, model_type, wandb, resume), len(ids))
+def start(request: Request) -> Run:
+    run = request.config.run
+    if len(run.device_ids or []) < 2 or local_rank() is not None:
+        return run_job(request)
+    pick_devices(run.device, run.device_ids)  # fail here, not in one rank of many
+    return launch(partial(run_job, request), len(run.device_ids))

@@ -1,19 +1,23 @@
 """The config that a job runs with: from its flags, its start checkpoint, or the run that it resumes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from stemsmith.utils.config import ConfigSource, is_recipe, plain, read_config, resolve_config, trains_lora
 from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.log import log
-from stemsmith.utils.loss_schema import check_loss, loss_notes
-from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS
-from stemsmith.utils.names import matches_any
-from stemsmith.utils.schema import RUN
+from stemsmith.utils.loss_schema import check_loss
+from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS, MODEL_TYPES
+from stemsmith.utils.names import dotted_items, matches_any
+from stemsmith.utils.schema import FREE_FORM, RUN, SECTIONS
+from stemsmith.utils.yaml_text import read_yaml
+
+if TYPE_CHECKING:
+    from stemsmith.training.wandb_log import WandbOptions
 
 _WITH_A_START = ("source_stems", "checkpoint_exclude_prefixes", "train_lora_peft", "train_lora_loralib")
 _NEEDS = {
@@ -23,13 +27,25 @@ _NEEDS = {
 }
 
 
-def run_config(
+class Request(NamedTuple):
+    """A job, as the user asked for it."""
+
+    config: ConfigDict
+    model_type: str | None
+    resume: bool
+    wandb: "WandbOptions | None"
+    given: list[str]
+    """The dotted keys that the user set: by a flag, or in a config to something other than the default."""
+
+
+def run_request(
     source: ConfigSource | None,
     overrides: Mapping[str, Any],
     model_type: str | None,
     resume: bool,
+    wandb: "WandbOptions | None" = None,
     needs_folder: bool = True,
-) -> ConfigDict:
+) -> Request:
     """Imports torch only where it has to read a checkpoint."""
     given = None if source is None else read_config(source)
     in_config = given["run"] if given and isinstance(given.get("run"), dict) else {}
@@ -66,9 +82,16 @@ def run_config(
         if "://" in (address := config.run[key] or ""):
             config.run[key] = _safe_to_store(address)
     check_loss(config)
-    for note in loss_notes(config):
-        log.warning(note)
-    return config
+    return Request(config, model_type, resume, wandb, _given_keys(given or {}, overrides, config))
+
+
+def _given_keys(written: dict[str, Any], overrides: Mapping[str, Any], config: ConfigDict) -> list[str]:
+    sections = SECTIONS | {"model": MODEL_TYPES.get(config.training.model_type, FREE_FORM)}
+    defaults = {f"{name}.{key}": plain(it.default) for name, own in sections.items() for key, it in own.fields.items()}
+    resolved = dict(dotted_items(plain(config)))
+    keys = [key for key, it in dotted_items(written) if (now := resolved.get(key, it)) and now != defaults.get(key)]
+    flags = (key for key, it in dotted_items(plain(overrides)) if it is not None and it is not False)
+    return list(dict.fromkeys([*keys, *flags]))
 
 
 def _same_network(one: ConfigDict, other: ConfigDict) -> bool:
@@ -116,10 +139,20 @@ def _check_data_flags(run: ConfigDict) -> None:
             raise UserError("--dataset_type 5 uses every chunk once, so it takes no --data_weights. Leave one out.")
 
 
+def is_a_runs_config(file: Path) -> bool:
+    """Whether a run wrote it into this folder. A `train.log` proves nothing, as the console may be sent there."""
+    with suppress(UserError, LookupError, TypeError):
+        content = read_yaml(file)
+        is_here = Path(content["run"]["results_path"]).expanduser().resolve() == file.parent.resolve()
+        return is_here and content.keys() >= SECTIONS.keys() and content["run"].keys() >= {"seed", "dataset_type"}
+    return False
+
+
 def _earlier_config(folder: Path) -> dict[str, Any] | None:
     """The folder's own file comes first, as the user may have edited it."""
-    if (folder / "config.yaml").is_file() and (folder / "train.log").is_file():
-        return read_config(folder / "config.yaml")
+    file, has_run = folder / "config.yaml", any(folder.glob("*_*.ckpt")) and (folder / "train.log").is_file()
+    if file.is_file() and (has_run or is_a_runs_config(file)):
+        return read_config(file)
     for last in sorted(folder.glob("last_*.ckpt")):
         from stemsmith.utils.checkpoint import read_checkpoint
 

@@ -17,7 +17,8 @@ from stemsmith.separation.adapters import folder_beside, write_adapter
 from stemsmith.training.criterion import Criterion
 from stemsmith.training.fine_tuning import Adapters
 from stemsmith.training.judging import Verdict
-from stemsmith.training.state import Progress, Validation, records
+from stemsmith.training.run_config import is_a_runs_config
+from stemsmith.training.state import Progress, Validation, best_few
 from stemsmith.utils.checkpoint import (
     Checkpoint,
     best_name,
@@ -28,8 +29,8 @@ from stemsmith.utils.checkpoint import (
 )
 from stemsmith.utils.config import plain
 from stemsmith.utils.errors import UserError, some_of
-from stemsmith.utils.files import make_output_folder, remove_partial_files, write_text
-from stemsmith.utils.lock import lock_folder
+from stemsmith.utils.files import make_output_folder, partial_files, write_text
+from stemsmith.utils.lock import LOCK_NAME, lock_folder
 from stemsmith.utils.log import log, log_to_file
 from stemsmith.utils.yaml_text import dump_yaml
 
@@ -39,7 +40,7 @@ MAX_BAD_BATCHES = 20
 class RunFolder:
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
-        self.path = Path(config.run.results_path).expanduser()
+        self.path = Path(config.run.results_path or "").expanduser()  # `check` needs none
         self.config_file = self.path / "config.yaml"
         self.log_file = self.path / "train.log"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -50,6 +51,13 @@ class RunFolder:
     def claimed(self) -> Iterator[None]:
         with lock_folder(make_output_folder(self.path)):
             yield
+
+    def require_claimable(self) -> None:
+        """What `claimed` would raise, leaving no trace."""
+        make_output_folder(next(it for it in (self.path, *self.path.absolute().parents) if it.exists()))
+        if (self.path / LOCK_NAME).exists():
+            with lock_folder(self.path):
+                pass
 
     def earlier_run(self, resume: bool) -> Checkpoint | None:
         """The checkpoint to resume from. Refuses a folder whose files a new run would overwrite."""
@@ -66,7 +74,7 @@ class RunFolder:
             return checkpoint
         # A start that failed before its first checkpoint leaves only logs, and may be repeated.
         at_risk = [*lasts, *self.path.glob("model_*.ckpt")]
-        if not self.log_file.exists():
+        if not is_a_runs_config(self.config_file):
             at_risk += [file for file in (self.config_file, self.metrics_file) if file.exists()]
         if at_risk:
             raise UserError(
@@ -79,19 +87,22 @@ class RunFolder:
     def opened(self) -> Iterator[None]:
         """From here on the folder is this run's."""
         for folder in (self.path, *self.path.glob("*.ckpt_lora_")):
-            remove_partial_files(folder)
+            for partial in partial_files(folder):
+                partial.unlink()
         with log_to_file(self.log_file):
             write_text(self.config_file, dump_yaml(plain(self.config)))
             yield
 
-    def save_scored(self, verdict: Verdict, validation: Validation, adapters: Adapters | None) -> Path:
+    def scored_name(self, verdict: Verdict, epoch: int) -> str:
         metric, stem = Criterion.of(self.config)
         details = _stem_scores(verdict.scores[verdict.winner], metric) if self.config.run.each_metrics_in_name else ""
-        name = best_name(self.config.training.model_type, validation["epoch"], metric, stem, verdict.score, details)
+        return best_name(self.config.training.model_type, epoch, metric, stem, verdict.score, details)
+
+    def save_scored(self, path: Path, verdict: Verdict, validation: Validation, adapters: Adapters | None) -> None:
+        metric, stem = Criterion.of(self.config)
         earned = {key: it for key, it in validation.items() if key in ("epoch", "step", "weights", "sdr", "score")}
-        path = self.path / name
+        make_output_folder(path.parent)
         self._save(path, verdict.model, adapters, validation=earned | {"metric": metric, "stem": stem})
-        return path
 
     def save_last(
         self, model: nn.Module, state: Mapping[str, Any], progress: Progress, adapters: Adapters | None
@@ -99,7 +110,7 @@ class RunFolder:
         """Then prune: only files that this run names, and only once no checkpoint on disk counts on them."""
         self._save(self.last_checkpoint, model, adapters, training_state=state)
         history = progress.history
-        kept = [*records(history)[-self.config.training.keep_best :], *(it for it in history if it["permanent"])]
+        kept = [*best_few(history, self.config.training.keep_best), *(it for it in history if it["permanent"])]
         for file in self.path.glob("model_*.ckpt"):
             if any(file.name == it["file"] for it in kept):
                 continue

@@ -53,6 +53,15 @@ def records(history: Iterable[Validation]) -> list[Validation]:
     return found
 
 
+def best_few(history: Iterable[Validation], count: int) -> list[Validation]:
+    """Of those that have a checkpoint, best first. Equal scores in one epoch share a file, which counts once."""
+    by_file: dict[str, Validation] = {}
+    for validation in sorted(history, key=lambda it: -it["score"]):
+        if validation["file"]:
+            by_file.setdefault(validation["file"], validation)
+    return list(by_file.values())[:count]
+
+
 @dataclass
 class Progress:
     step: int = 0
@@ -65,6 +74,10 @@ class Progress:
     history: list[Validation] = field(default_factory=list)
     superseded: list[str] = field(default_factory=list)
     """Checkpoints whose scores came from other validation songs, or another metric."""
+    scored_songs: list[str] | None = None
+    """The fingerprints of the songs that every score in `history` covers."""
+    partial_songs: list[list[str]] = field(default_factory=list)
+    """Those of each validation since the last whole one."""
 
     @property
     def epoch(self) -> int:
@@ -78,7 +91,16 @@ class Progress:
         if self.step_in_epoch >= epoch_steps:
             self.epochs_done, self.step_in_epoch = self.epochs_done + 1, 0
 
-    def forget_scores(self) -> None:
+    def earns_checkpoint(self, score: float, keep_best: int) -> bool:
+        taken_over = self.history[0] if self.history and not self.history[0]["file"] else None
+        if taken_over and score <= taken_over["score"]:  # --load_best_metric's, the one to beat
+            return False
+        kept = best_few(self.history, keep_best)
+        return len(kept) < keep_best or score > kept[-1]["score"]
+
+    def forget_scores(self, songs: list[str]) -> None:
+        """From here on, scores cover these."""
+        self.scored_songs, self.partial_songs = songs, []
         self.superseded += [name for validation in self.history if (name := validation["file"])]
         self.history = []
 
