@@ -1,4 +1,4 @@
-"""Peak memory and time of `inference.py` on a short and a long recording at 48 kHz, with a tiny BS-RoFormer.
+"""Peak memory and time of `inference.py` or `valid.py` on a short and a long song at 48 kHz, with a tiny network.
 
 Needs Linux or macOS, and 35 MB of temporary space for each minute.
 """
@@ -39,36 +39,40 @@ def write_model(path: Path) -> None:
     write_checkpoint(path, config, stemsmith.build_model(config).state_dict())
 
 
-def measure(model: Path, minutes: float, flags: list[str]) -> tuple[float, float]:
+def measure(model: Path, minutes: float, scores: bool, flags: list[str]) -> tuple[float, float]:
     """MiB and seconds, of the whole command."""
     with tempfile.TemporaryDirectory() as scratch:
-        song, seconds, generator = Path(scratch, "song.wav"), round(60 * minutes), np.random.default_rng(0)
-        with audio_writer(song, RATE, 2, seconds * RATE, "PCM_16") as write:
-            for _ in range(seconds):
-                write(generator.random((2, RATE), np.float32) - 0.5)
-        paths = ["--start_check_point", model, "--input_folder", song, "--store_dir", scratch]
+        song, seconds, generator = Path(scratch, "song"), round(60 * minutes), np.random.default_rng(0)
+        song.mkdir()
+        for stem in ("vocals", "other") if scores else ("song",):
+            with audio_writer(song / f"{stem}.wav", RATE, 2, seconds * RATE, "PCM_16") as write:
+                for _ in range(seconds):
+                    write(generator.random((2, RATE), np.float32) - 0.5)
+        script = "valid.py" if scores else "inference.py"
+        paths = ["--valid_path", song] if scores else ["--input_folder", song, "--store_dir", Path(scratch, "stems")]
         started = time.perf_counter()
         command = subprocess.Popen(
-            [sys.executable, ROOT / "inference.py", *paths, *flags],
+            [sys.executable, ROOT / script, "--start_check_point", model, *paths, *flags],
             stdout=subprocess.DEVNULL,
             env=os.environ | {"STEMSMITH_CACHE": scratch},
         )
         _, status, usage = os.wait4(command.pid, 0)
         if status:
-            sys.exit("inference.py failed.")
+            sys.exit(f"{script} failed.")
         return usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10), time.perf_counter() - started
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to inference.py.")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the command.")
     parser.add_argument("--minutes", nargs=2, type=float, default=[6, 60], metavar=("SHORT", "LONG"))
+    parser.add_argument("--valid", action="store_true", help="measure valid.py")
     args, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model.ckpt")
         # A child's peak starts at its parent's, so torch must stay out of this process.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(write_model, [model])
-        short, long = (measure(model, minutes, flags) for minutes in args.minutes)
+        short, long = (measure(model, minutes, args.valid, flags) for minutes in args.minutes)
     for minutes, (peak, seconds) in zip(args.minutes, (short, long), strict=True):
         print(f"{minutes:4g} minutes: peak {peak:.0f} MiB, {seconds:.1f} s")
     print(f"long / short: memory {long[0] / short[0]:.3f}, time {long[1] / short[1]:.2f}")

@@ -1,10 +1,16 @@
 """Train, score and run music source separators. Only the names in `__all__` are public."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# torch's threads spin while they wait for each other, and on a busy machine that keeps the awaited one off the core.
+# OpenMP reads this once, when torch is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 # Git on Windows checks the three symlinks out as text files; their targets are then found at the root.
 if not (Path(__file__).parent / "models").is_dir():

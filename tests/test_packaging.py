@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -42,3 +43,11 @@ def test_the_wheel_adds_only_stemsmith_and_all_of_it(checkout, tmp_path):
     names = [file.relative_to(checkout).as_posix() for file in sources if file.suffix != ".pyc"]
     assert packed == {f"stemsmith/{name.removeprefix('stemsmith/')}" for name in names}
     assert python("-c", BUILD_A_RECIPE, cwd=tmp_path / "site").startswith(str(tmp_path / "site"))
+
+
+@pytest.mark.parametrize(("given", "spins"), [({}, "1000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "None")])
+def test_threads_spin_briefly_unless_the_user_says_otherwise(given, spins):
+    environment = {key: it for key, it in os.environ.items() if key != "GOMP_SPINCOUNT"} | given
+    code = "import os, sys, stemsmith; print('torch' in sys.modules, os.environ.get('GOMP_SPINCOUNT'))"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT, text=True)
+    assert printed.split() == ["False", spins]
