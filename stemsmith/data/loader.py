@@ -6,6 +6,8 @@ So a worker that dies costs nothing: new ones go on from there.
 import atexit
 import itertools
 import os
+import secrets
+import shutil
 import signal
 import tempfile
 import threading
@@ -48,8 +50,11 @@ def stream_batches(
     """Batches of consecutive examples, one every `stride` from `first` on. Closing the generator stops the workers."""
     stride, deaths = stride or batch_size, 0
     reported: set[str] = set()
-    with tempfile.TemporaryDirectory(prefix="stemsmith-batches-") as folder:
-        dataset = _Batches(examples, Path(folder) if num_workers else None)
+    # Made only if it is needed, so that a killed run seldom leaves it behind.
+    folder = Path(tempfile.gettempdir(), f"stemsmith-batches-{secrets.token_hex(8)}")
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        dataset = _Batches(examples, folder if num_workers else None)
         while True:
             sampler = (range(start, start + batch_size) for start in itertools.count(first, stride))
             options = {"worker_init_fn": _start_worker, "collate_fn": _as_it_is, **loader_options}
@@ -153,6 +158,7 @@ class _InFile:
     def __init__(self, batch: Batch, path: Path) -> None:
         self._rest = path, batch.sources, [*batch.notes, _SHORT_OF_SHARED_MEMORY]
         try:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
             torch.save((batch.mixture, batch.target, batch.present), path)
         except (OSError, RuntimeError) as error:
             raise UserError(
