@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import ROOT
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.writing import write_audio
 from stemsmith.data import leaks
-from stemsmith.data.file_index import Indexed
-from stemsmith.data.loudness import Loudness
-from stemsmith.data.songs import Song, Stem
-from stemsmith.utils.audio import AudioFile, write_audio
+from stemsmith.data.index.file_index import Indexed
+from stemsmith.data.index.loudness import Loudness
+from stemsmith.data.index.songs import Song, Stem
 
 RATE = 8000
 rng = np.random.default_rng(0)

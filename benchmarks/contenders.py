@@ -14,8 +14,8 @@ from stemsmith.data.batches import Batch
 from stemsmith.models.compiling import compile_blocks
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.devices import autocast
+from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.hardware import keep_freed_memory
-from stemsmith.utils.ranks import Ranks
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from benchmarks.common import ROOT, SONGS, use_peers
-from stemsmith.evaluation.metrics import csdr, is_silent, sounding_seconds
+from stemsmith.metrics.measures import csdr, is_silent, sounding_seconds
 
 
 def ours(references, estimates, rate):

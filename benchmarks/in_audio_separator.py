@@ -17,8 +17,8 @@ import torch
 
 import stemsmith
 from benchmarks.common import SONGS
+from stemsmith.checkpoints.files import write_checkpoint
 from stemsmith.cli import main as cli
-from stemsmith.utils.checkpoint import write_checkpoint
 from tests.helpers import STEMS, agreement, read, write
 
 

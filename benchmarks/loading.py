@@ -21,9 +21,9 @@ from ml_collections import ConfigDict
 import stemsmith
 from benchmarks.common import SONGS, alternate, use_peers
 from stemsmith.data.batches import collate
-from stemsmith.training.corpus import gather_corpus, index_run
+from stemsmith.training.datasets import build_datasets, index_run
+from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.hardware import keep_freed_memory
-from stemsmith.utils.ranks import Ranks
 
 STEMS = ["drums", "bass", "other", "vocals"]
 CONFIG = {
@@ -37,10 +37,10 @@ CONFIG = {
 }
 SECOND_START = """
 import json, resource, sys, time, stemsmith
-from stemsmith.training.corpus import Ranks, gather_corpus, index_run
+from stemsmith.training.datasets import Ranks, build_datasets, index_run
 config = stemsmith.load_config(json.loads(sys.argv[1]))
 started, before = time.perf_counter(), int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
-gather_corpus(config, index_run(config), None, Ranks())
+build_datasets(config, index_run(config), None, Ranks())
 peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) * 1024
 print(f"{time.perf_counter() - started:.2f} s, {(peak - before) / 2**20:.0f} MiB")
 """
@@ -52,7 +52,7 @@ def compare(folder, least, decode_once):
     settings = CONFIG | {"audio": CONFIG["audio"] | {"min_mean_abs": least}}
     config = stemsmith.load_config(settings, {"run.data_path": folder, "run.valid_path": SONGS / "test"})
     config.run.decode_once = decode_once
-    ours = gather_corpus(config, index_run(config), torch.device("cpu"), Ranks()).examples
+    ours = build_datasets(config, index_run(config), torch.device("cpu"), Ranks()).examples
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         own_copy = ConfigDict(yaml.safe_load(yaml.safe_dump(settings)))
         theirs = MSSDataset(own_copy, str(folder), f"{scratch}/metadata.pkl", verbose=False)

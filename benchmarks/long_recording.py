@@ -16,7 +16,7 @@ import numpy as np
 
 import stemsmith
 from benchmarks.common import ROOT
-from stemsmith.utils.audio_writer import audio_writer
+from stemsmith.audio.writing import audio_writer
 
 RATE = 48000
 CONFIG = {
@@ -32,7 +32,7 @@ CONFIG = {
 def write_model(path: Path) -> None:
     import torch
 
-    from stemsmith.utils.checkpoint import write_checkpoint
+    from stemsmith.checkpoints.files import write_checkpoint
 
     torch.manual_seed(0)
     config = stemsmith.load_config(CONFIG)

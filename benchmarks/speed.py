@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import stemsmith
 from benchmarks.common import ROOT, SHARED, alternate
 from benchmarks.contenders import DEVICE, contender, separating, stepping
-from stemsmith.separation.export import export
+from stemsmith.checkpoints.export import export
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.hardware import has_fast
 from tests.helpers import agreement

@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from stemsmith.models.conformer import ConformerBlock
-from stemsmith.models.mamba import MambaBlock
-from stemsmith.models.transformer import TransformerBlock
+from stemsmith.models.blocks.conformer import ConformerBlock
+from stemsmith.models.blocks.mamba import MambaBlock
+from stemsmith.models.blocks.transformer import TransformerBlock
 from stemsmith.utils.log import log
 
 

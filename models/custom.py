@@ -10,9 +10,10 @@ from typing import Any
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
-from stemsmith.utils.config import output_stems, plain
+from stemsmith.config.loading import plain
+from stemsmith.config.model_types import is_import_path
+from stemsmith.config.stems import output_stems
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.model_types import is_import_path
 
 
 def build_custom(import_path: str | None, config: ConfigDict) -> nn.Module:

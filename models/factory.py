@@ -7,15 +7,15 @@ from functools import partial
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.models.band_layers import MaskEstimator
-from stemsmith.models.bands import fixed_bands, mel_bands
+from stemsmith.config.loading import ConfigSource, load_config
+from stemsmith.config.model_types import CUSTOM
+from stemsmith.models.band_split.band_layers import MaskEstimator
+from stemsmith.models.band_split.bands import fixed_bands, mel_bands
+from stemsmith.models.band_split.magnitudes import start_with_magnitudes
+from stemsmith.models.band_split.network import BandSplitNetwork
+from stemsmith.models.band_split.trunks import Trunk, conformer_trunk, mamba_trunk, roformer_trunk
+from stemsmith.models.blocks.stft import STFT
 from stemsmith.models.custom import build_custom
-from stemsmith.models.magnitudes import start_with_magnitudes
-from stemsmith.models.network import BandSplitNetwork
-from stemsmith.models.stft import STFT
-from stemsmith.models.trunks import Trunk, conformer_trunk, mamba_trunk, roformer_trunk
-from stemsmith.utils.config import ConfigSource, load_config
-from stemsmith.utils.model_types import CUSTOM
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,14 @@ if not (Path(__file__).parent / "models").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
+    from stemsmith.config.loading import load_config
     from stemsmith.evaluation.validation import validate
     from stemsmith.models.factory import build_model
     from stemsmith.separation.loading import load
     from stemsmith.separation.separator import Separator
+    from stemsmith.training.logging.wandb_log import WandbOptions
     from stemsmith.training.outcome import Run
     from stemsmith.training.run import train
-    from stemsmith.training.wandb_log import WandbOptions
-    from stemsmith.utils.config import load_config
     from stemsmith.utils.errors import UserError
 
 __all__ = ["Run", "Separator", "UserError", "WandbOptions", "build_model", "load", "load_config", "train", "validate"]
@@ -33,10 +33,10 @@ _HOMES = {
     "Run": "training.outcome",
     "Separator": "separation.separator",
     "UserError": "utils.errors",
-    "WandbOptions": "training.wandb_log",
+    "WandbOptions": "training.logging.wandb_log",
     "build_model": "models.factory",
     "load": "separation.loading",
-    "load_config": "utils.config",
+    "load_config": "config.loading",
     "train": "training.run",
     "validate": "evaluation.validation",
 }

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from stemsmith.audio.writing import write_audio
+from stemsmith.config.loading import load_config
 from stemsmith.data.synthetic import SAMPLE_RATE, compose, write_song
-from stemsmith.evaluation.keeping import Keeping
-from stemsmith.evaluation.report import format_table, write_report
+from stemsmith.evaluation.outputs import ValidationOutputs
+from stemsmith.evaluation.report.writing import format_table, write_report
 from stemsmith.evaluation.validation import evaluate, find_songs, worker_for
 from stemsmith.separation.batch import Options, separate_files
 from stemsmith.separation.loading import load
 from stemsmith.training.run import train
-from stemsmith.utils.audio import write_audio
-from stemsmith.utils.config import load_config
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
@@ -43,7 +43,9 @@ def run_demo(output: str | None, device: str, overrides: Mapping[str, Any]) -> N
     separator = load(run.folder, device=device)
     report, roots = make_output_folder(folder / "report"), [songs / "test"]
     unseen = find_songs(roots, separator.config, "wav")
-    scores = evaluate(separator.config, [worker_for(separator)], unseen, roots, ["sdr"], Keeping({}, 0, report))
+    scores = evaluate(
+        separator.config, [worker_for(separator)], unseen, roots, ["sdr"], ValidationOutputs({}, 0, report)
+    )
     write_report(scores, report, run.folder)
     log.info(format_table({"model": scores}))
 

@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 import stemsmith
-from stemsmith.training.corpus import gather_corpus, index_run
-from stemsmith.utils.checkpoint import write_checkpoint
-from stemsmith.utils.config import plain
-from stemsmith.utils.model_types import MODEL_TYPES
-from stemsmith.utils.ranks import Ranks
-from stemsmith.utils.yaml_text import dump_yaml
+from stemsmith.checkpoints.files import write_checkpoint
+from stemsmith.config.loading import plain
+from stemsmith.config.model_types import MODEL_TYPES
+from stemsmith.config.yaml_text import dump_yaml
+from stemsmith.training.datasets import build_datasets, index_run
+from stemsmith.utils.distributed.ranks import Ranks
 
 ROOT = Path(__file__).parent.parent
 RATE = 44100
@@ -128,8 +128,8 @@ def output_of(model):
         return model.eval()(torch.from_numpy(noise(2, 4096))[None])[0]
 
 
-def corpus_of(config, folder, **run):
+def datasets_of(config, folder, **run):
     """What a run on these songs would train on."""
     run = {"data_path": folder, "valid_path": folder} | run
     config = stemsmith.load_config(config, {f"run.{key}": value for key, value in run.items()})
-    return gather_corpus(config, index_run(config), torch.device("cpu"), Ranks())
+    return build_datasets(config, index_run(config), torch.device("cpu"), Ranks())

@@ -10,10 +10,10 @@ import torch
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import stemsmith
+from stemsmith.config.model_types import MODEL_TYPES
 from stemsmith.data.batches import Batch
 from stemsmith.training.trainer import Trainer
-from stemsmith.utils.model_types import MODEL_TYPES
-from stemsmith.utils.ranks import join_ranks
+from stemsmith.utils.distributed.ranks import join_ranks
 from tests.faults import FAULTY, faulty_config
 from tests.helpers import tiny_config
 
@@ -44,7 +44,7 @@ def fine_tunings(base, plain_songs, batch_size):
     return {
         "lora": (config, {"start_check_point": base, "train_lora_peft": True}),
         "frozen": (config, {"start_check_point": base, "freeze_layers": ["layers"]}),
-        "taught": (tiny_config(training=settings), {"teacher": base, "unlabelled_path": plain_songs}),
+        "distilled": (tiny_config(training=settings), {"teacher": base, "unlabelled_path": plain_songs}),
     }
 
 

@@ -28,7 +28,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.separation.export import export
+    from stemsmith.checkpoints.export import export
     from stemsmith.separation.loading import load
 
     [folder] = as_paths(args.output)

@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from stemsmith.utils.ensemble_types import ENSEMBLE_TYPES
+from stemsmith.config.model_types import MODEL_TYPES
+from stemsmith.config.yaml_text import parse_yaml
+from stemsmith.separation.blend_types import ENSEMBLE_TYPES
 from stemsmith.utils.errors import UserError, did_you_mean, no_effect
 from stemsmith.utils.log import log
-from stemsmith.utils.model_types import MODEL_TYPES
 from stemsmith.utils.names import matches_any
-from stemsmith.utils.yaml_text import parse_yaml
 
 if TYPE_CHECKING:
     import torch

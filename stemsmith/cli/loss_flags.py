@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
+from stemsmith.losses.table import DEFAULT_COEFS, OWN_LOSSES
 from stemsmith.utils.log import log
-from stemsmith.utils.loss_schema import DEFAULT_COEFS, OWN_LOSSES
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.separation.published import locate, published_config
+    from stemsmith.checkpoints.published import locate, published_config
 
     if not args.download:
         _list_models()
@@ -30,9 +30,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_models() -> None:
-    from stemsmith.separation.published import MODELS
+    from stemsmith.checkpoints.published import MODELS
     from stemsmith.utils.cache import cache_folder
-    from stemsmith.utils.download_cache import cache_path, is_intact
+    from stemsmith.utils.downloads.cache import cache_path, is_intact
 
     for name, model in MODELS.items():
         state = "downloaded" if is_intact(cache_path(model.address), model.sha256) else "not downloaded"

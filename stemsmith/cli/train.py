@@ -6,9 +6,9 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.cli import flags, loss_flags
-from stemsmith.utils.dataset_types import DATASET_TYPES
-from stemsmith.utils.metric_names import METRICS
-from stemsmith.utils.schema import RUN
+from stemsmith.config.schema import RUN
+from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.metrics.table import METRICS
 
 if TYPE_CHECKING:
     from stemsmith.training.run_config import Request
@@ -124,8 +124,8 @@ def request_of(args: argparse.Namespace, needs_folder: bool = True) -> "Request"
 def run(args: argparse.Namespace) -> int:
     request, given = request_of(args), _given(args)
 
+    from stemsmith.training.logging.wandb_log import WandbOptions
     from stemsmith.training.run import start
-    from stemsmith.training.wandb_log import WandbOptions
 
     wandb = {it.name: given[f"wandb_{it.name}"] for it in fields(WandbOptions) if f"wandb_{it.name}" in given}
     stopped_by = start(request._replace(wandb=WandbOptions(**wandb) if wandb else None)).stopped_by

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stemsmith.cli import flags
+from stemsmith.metrics.table import METRICS, metrics_to_score
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder
 from stemsmith.utils.log import log
-from stemsmith.utils.metric_names import METRICS, metrics_to_score
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
     metrics, roots = metrics_to_score(args.metrics), as_paths(args.valid_path)
 
-    from stemsmith.evaluation.keeping import Keeping, stem_folders
-    from stemsmith.evaluation.report import format_table, write_report
+    from stemsmith.evaluation.outputs import ValidationOutputs, stem_folders
+    from stemsmith.evaluation.report.writing import format_table, write_report
     from stemsmith.evaluation.validation import evaluate, find_songs
 
     report, store_dir = (make_output_folder(it) if it else None for it in (args.report, args.store_dir))
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     folders = stem_folders(store_dir, [*roots, *as_paths(args.estimates or [])], songs) if store_dir else {}
     if args.estimates and any(root.samefile(*as_paths(args.estimates)) for root in roots):
         raise UserError("--estimates is the --valid_path, so the references would be scored against themselves.")
-    scores = evaluate(config, workers, songs, roots, metrics, Keeping(folders, args.draw_spectro, report))
+    scores = evaluate(config, workers, songs, roots, metrics, ValidationOutputs(folders, args.draw_spectro, report))
     log.info(format_table({"estimates" if args.estimates else "model": scores}))
     if store_dir:
         log.info(f"Wrote the stems to {store_dir}")

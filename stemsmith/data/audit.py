@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stemsmith.data.loudness import WINDOWS_A_SECOND
-from stemsmith.data.songs import Song
+from stemsmith.data.index.loudness import WINDOWS_A_SECOND
+from stemsmith.data.index.songs import Song
 from stemsmith.utils.errors import UnreadableAudio, counted, some_of
 from stemsmith.utils.tables import align
 

@@ -9,13 +9,13 @@ import numpy as np
 import soundfile
 from tqdm import tqdm
 
-from stemsmith.data.songs import SongIndex
-from stemsmith.utils.audio import AudioFile
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.streams import BLOCK
+from stemsmith.data.index.songs import SongIndex
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.devices import usable_cores
 from stemsmith.utils.errors import UnreadableAudio
 from stemsmith.utils.files import atomic_write, make_output_folder
-from stemsmith.utils.streams import BLOCK
 from stemsmith.utils.threads import thread_pool
 
 

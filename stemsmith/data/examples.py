@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from stemsmith.data.augment import Augmenter
+from stemsmith.audio.arrays import Audio
+from stemsmith.config.stems import output_stems
+from stemsmith.data.augment.augmenter import Augmenter
+from stemsmith.data.dataset_types import ALIGNED, DATASET_TYPES
+from stemsmith.data.index.songs import Song
 from stemsmith.data.sampling import EveryChunk, Place, Pool, stems_to_balance
-from stemsmith.data.songs import Song
-from stemsmith.utils.audio import Audio
-from stemsmith.utils.config import output_stems
-from stemsmith.utils.dataset_types import ALIGNED, DATASET_TYPES
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
 from stemsmith.utils.fields import Field, parse_field, probability
 

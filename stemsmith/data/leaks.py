@@ -12,8 +12,8 @@ from scipy import fft, signal
 from scipy.spatial import KDTree
 
 from stemsmith.data.audit import SILENCE
-from stemsmith.data.loudness import WINDOWS_A_SECOND, Levels
-from stemsmith.data.songs import Song, Stem
+from stemsmith.data.index.loudness import WINDOWS_A_SECOND, Levels
+from stemsmith.data.index.songs import Song, Stem
 from stemsmith.utils.errors import UnreadableAudio
 
 _PROBE_SIZES = (48, 32, 16, 8, 4, 2)  # in windows; each needs a tree, so there are few

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from stemsmith.data.loudness import WINDOWS_A_SECOND, chunk_means
-from stemsmith.data.songs import Song, Stem
+from stemsmith.data.index.loudness import WINDOWS_A_SECOND, chunk_means
+from stemsmith.data.index.songs import Song, Stem
 
 _PLACES_MSST_TRIES = 10
 _SONGS_TRIED = 10  # a song may have loud moments, yet no loud chunk

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from stemsmith.utils.audio import Audio, write_audio
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.writing import write_audio
 
 SAMPLE_RATE = 44100
 _PENTATONIC = np.array([0, 3, 5, 7, 10, 12])

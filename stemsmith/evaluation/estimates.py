@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from stemsmith.data.layouts import list_songs
-from stemsmith.data.stem_names import MIXTURE, OTHER, StemNames, stem_key
-from stemsmith.evaluation.keeping import song_folders
-from stemsmith.evaluation.metrics import SILENT_PEAK
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.finding import best_first, is_audio
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.streams import Blocks, converted
+from stemsmith.config.loading import ConfigSource, load_config, read_config
+from stemsmith.config.model_types import CUSTOM
+from stemsmith.config.stems import output_stems
+from stemsmith.data.index.layouts import list_songs
+from stemsmith.data.index.stem_names import MIXTURE, OTHER, StemNames, stem_key
+from stemsmith.evaluation.outputs import song_folders
 from stemsmith.evaluation.recording import SongReader, scored_remainder
-from stemsmith.utils.audio import Audio, AudioFile
-from stemsmith.utils.config import ConfigSource, load_config, output_stems, read_config
+from stemsmith.metrics.measures import SILENT_PEAK
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
 from stemsmith.utils.files import walk
 from stemsmith.utils.log import log
-from stemsmith.utils.media import best_first, is_audio
-from stemsmith.utils.model_types import CUSTOM
-from stemsmith.utils.streams import Blocks, converted
 
 # What lies between a song's name and a stem's: nothing, or the name of the file that was separated.
 _INFIXES = ("", f"_{MIXTURE}", ".stem")

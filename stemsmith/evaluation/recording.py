@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from stemsmith.data.songs import Song, Stem
-from stemsmith.separation.remainder import remainder_name
-from stemsmith.utils.audio import Audio
-from stemsmith.utils.config import output_stems
-from stemsmith.utils.streams import BLOCK, Blocks, read_ahead
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.streams import BLOCK, Blocks, read_ahead
+from stemsmith.config.stems import output_stems, remainder_name
+from stemsmith.data.index.songs import Song, Stem
 
 
 class Recording(NamedTuple):

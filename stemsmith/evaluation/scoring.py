@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.evaluation.metrics import MEASURES, Pair, Sums, sounding_seconds
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.spool import Spool, spool
+from stemsmith.audio.streams import even
+from stemsmith.config.stems import output_stems
 from stemsmith.evaluation.recording import Recording, SongReader, scored_remainder
 from stemsmith.evaluation.scores import EQUAL_SHARE, INPUT, Metrics, SongResult
+from stemsmith.metrics.measures import MEASURES, Pair, Sums, sounding_seconds
 from stemsmith.separation.separator import Method, Separator
-from stemsmith.utils.audio import Audio
-from stemsmith.utils.config import output_stems
-from stemsmith.utils.spool import Spool, spool
-from stemsmith.utils.streams import even
 
 Estimator = Callable[[SongReader], Iterator[dict[str, Audio]]]
 """From a song to its stems, in blocks that go in step with the song's own."""

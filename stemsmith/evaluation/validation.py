@@ -10,20 +10,20 @@ import torch
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from stemsmith.data.layouts import Listing, list_songs
-from stemsmith.data.songs import Song, SongIndex, index_songs
-from stemsmith.data.stem_names import StemNames
-from stemsmith.evaluation.keeping import Keeping
+from stemsmith.audio.spool import spool
+from stemsmith.config.stems import output_stems
+from stemsmith.data.index.layouts import Listing, list_songs
+from stemsmith.data.index.songs import Song, SongIndex, index_songs
+from stemsmith.data.index.stem_names import StemNames
+from stemsmith.evaluation.outputs import ValidationOutputs
 from stemsmith.evaluation.recording import SongReader, scored_remainder
 from stemsmith.evaluation.scores import Scores, SongResult, pool
 from stemsmith.evaluation.scoring import Estimator, Scorer, separating
+from stemsmith.metrics.table import metrics_to_score
 from stemsmith.separation.separator import NonFiniteOutput, Separator
-from stemsmith.utils.config import output_stems
 from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import PathLike, as_paths
 from stemsmith.utils.log import log
-from stemsmith.utils.metric_names import metrics_to_score
-from stemsmith.utils.spool import spool
 from stemsmith.utils.threads import thread_pool
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def evaluate(
     songs: Sequence[Song],
     roots: Sequence[Path],
     metrics: Sequence[str],
-    keep: Keeping | None = None,
+    keep: ValidationOutputs | None = None,
 ) -> Scores:
     """Each song goes to whichever worker is free. Threads will do, as torch and NumPy compute without the GIL."""
     idle: SimpleQueue[Worker] = SimpleQueue()
@@ -89,7 +89,7 @@ def evaluate(
     return pool(results, output_stems(config), scored_remainder(config), songs_by_folder(songs, roots))
 
 
-def _score(scorer: Scorer, song: SongReader, estimator: Estimator, keep: Keeping | None) -> SongResult:
+def _score(scorer: Scorer, song: SongReader, estimator: Estimator, keep: ValidationOutputs | None) -> SongResult:
     if not (keep and (folder := keep.scratch_folder(song.name))):
         return scorer.score_song(song, estimator)
     with spool(folder) as estimates:

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.spectrogram import draw_spectrogram
+from stemsmith.audio.streams import BLOCK, Blocks, even, read_ahead
+from stemsmith.config.stems import lead_stem, remainder_name
 from stemsmith.separation.naming import Plan
 from stemsmith.separation.output import write_stems
-from stemsmith.separation.receipts import origin_for, recipe_of
-from stemsmith.separation.remainder import lead_stem, remainder_name
+from stemsmith.separation.provenance import origin_for, recipe_of
 from stemsmith.separation.separator import Method, NonFiniteOutput, Separator, progress_bar
-from stemsmith.utils.audio import AudioFile
 from stemsmith.utils.errors import UnreadableAudio, counted
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
 from stemsmith.utils.outputs import Origin, PlaceTaken, origin_of, require_free
-from stemsmith.utils.spectrogram import draw_spectrogram
-from stemsmith.utils.streams import BLOCK, Blocks, even, read_ahead
 
 _LONGEST_NAME = 235  # bytes: 255, less what a temporary name adds
 

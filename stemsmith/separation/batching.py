@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stemsmith.utils.audio import Audio
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.streams import Blocks
 from stemsmith.utils.devices import is_out_of_memory
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
-from stemsmith.utils.streams import Blocks
 
 Network = Callable[[Tensor], Tensor]
 

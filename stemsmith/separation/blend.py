@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from stemsmith.utils.audio import Audio
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.streams import BLOCK, Blocks, even, windows
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
-from stemsmith.utils.streams import BLOCK, Blocks, even, windows
 
 _HOP = 1024  # MSST's, with a Hann window twice as long
 _WINDOW = np.hanning(2 * _HOP + 1)[:-1].astype(np.float32)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from stemsmith.audio.arrays import fit_channels
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.streams import BLOCK, Blocks, read_ahead, resampled
 from stemsmith.separation.blend import Blend
 from stemsmith.separation.naming import require_no_song
 from stemsmith.separation.output import OutputFormat, write_stems
-from stemsmith.utils.audio import AudioFile, fit_channels
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
-from stemsmith.utils.streams import BLOCK, Blocks, read_ahead, resampled
 
 
 def blend_files(paths: Sequence[Path], blend: Blend, output: Path, pcm_type: str | None = None) -> None:

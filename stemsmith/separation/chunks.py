@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from stemsmith.utils.audio import Audio
-from stemsmith.utils.streams import Blocks, join, windows
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.streams import Blocks, join, windows
 
 
 def overlap_add(network: Callable[[Blocks], Blocks], blocks: Blocks, *, chunk: int, overlap: int) -> Blocks:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from torch import nn
 
-from stemsmith.data.stem_names import OTHER
+from stemsmith.audio.streams import Blocks, Source
+from stemsmith.data.index.stem_names import OTHER
 from stemsmith.separation.blend import Blend
 from stemsmith.separation.separator import Method, Separator
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.streams import Blocks, Source
 
 
 class Ensemble(Separator):

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from string import Formatter
 
-from stemsmith.data.stem_names import MIXTURE, stem_key
+from stemsmith.audio.finding import is_audio, is_recording
+from stemsmith.data.index.stem_names import MIXTURE, stem_key
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.files import walk
-from stemsmith.utils.media import is_audio, is_recording
 
 Plan = dict[Path, dict[str, Path]]
 """Each input, with the file for each of its stems."""

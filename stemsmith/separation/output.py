@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from stemsmith.utils.audio import Audio, AudioFile, gain_to_fit
-from stemsmith.utils.audio_writer import encoding
+from stemsmith.audio.arrays import Audio, gain_to_fit
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.spool import spool
+from stemsmith.audio.streams import Blocks, write_behind
+from stemsmith.audio.writing import encoding
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.outputs import Origin, output_files
-from stemsmith.utils.spool import spool
-from stemsmith.utils.streams import Blocks, write_behind
 
 
 @dataclass(frozen=True)

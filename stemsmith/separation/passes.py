@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from stemsmith.utils.audio import Audio
-from stemsmith.utils.spool import spool
-from stemsmith.utils.streams import Blocks, Source, between
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.spool import spool
+from stemsmith.audio.streams import Blocks, Source, between
 
 
 def mean_and_deviation(blocks: Blocks, each_channel: bool) -> tuple[Audio, Audio]:

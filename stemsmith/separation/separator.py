@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from stemsmith.audio.arrays import Audio
+from stemsmith.audio.streams import Blocks, Source, even, resampled
+from stemsmith.config.loading import separation_chunk
+from stemsmith.config.stems import output_stems
 from stemsmith.separation.batching import Batcher
 from stemsmith.separation.batching import OutOfMemory as OutOfMemory
 from stemsmith.separation.chunks import overlap_add
 from stemsmith.separation.passes import mean_and_deviation, over_shifts
-from stemsmith.utils.audio import Audio
-from stemsmith.utils.config import output_stems, separation_chunk
 from stemsmith.utils.devices import DTYPES, autocast, pick_device, separation_precision
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.streams import Blocks, Source, even, resampled
 
 
 class NonFiniteOutput(UserError):

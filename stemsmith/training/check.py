@@ -11,25 +11,26 @@ import numpy as np
 import torch
 from ml_collections import ConfigDict
 
+from stemsmith.audio.writing import write_audio
+from stemsmith.config.loading import separation_chunk
+from stemsmith.config.stems import output_stems
 from stemsmith.data import audit
 from stemsmith.data.batches import collate
+from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.index.songs import SongIndex
 from stemsmith.data.leaks import leaks
-from stemsmith.data.songs import SongIndex
 from stemsmith.separation.separator import Separator
-from stemsmith.training.corpus import Corpus, index_run
+from stemsmith.training.datasets import Datasets, index_run
 from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.setup import Setup, explaining_memory
 from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
-from stemsmith.utils.audio import write_audio
-from stemsmith.utils.config import output_stems, separation_chunk
-from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.devices import peak_memory_gib, pick_devices
+from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
-from stemsmith.utils.ranks import Ranks
 
 T = TypeVar("T")
 
@@ -46,12 +47,12 @@ def check(request: Request, examples_folder: Path | None) -> None:
         last = folder.earlier_run(request.resume)
     findings: list[str] = []
     with explaining_memory():
-        setup = Setup(request, folder, last, device, Ranks(), partial(_audit, config, findings), most_taught=1)
+        setup = Setup(request, folder, last, device, Ranks(), partial(_audit, config, findings), most_unlabelled=1)
         setup.notes += [it for it in findings if it not in setup.notes]
         setup.announce()
         if examples_folder:
-            _write_examples(setup.corpus, config, make_output_folder(examples_folder))
-        log.info(f"\n{_trial(setup.trainer, setup.corpus, setup.workers)}")
+            _write_examples(setup.datasets, config, make_output_folder(examples_folder))
+        log.info(f"\n{_trial(setup.trainer, setup.datasets, setup.workers)}")
     count = len(setup.notes)
     log.info("\nThe run will work" + (f", but see the {counted(count, 'warning')} above." if count else "."))
 
@@ -75,21 +76,21 @@ def _audit(config: ConfigDict, findings: list[str], *of_the_run: SongIndex) -> N
         )
 
 
-def _write_examples(corpus: Corpus, config: ConfigDict, folder: Path) -> None:
+def _write_examples(datasets: Datasets, config: ConfigDict, folder: Path) -> None:
     places = [folder / f"example{index}" for index in range(EXAMPLES_WRITTEN)]
     if any(place.exists() for place in places):
         raise UserError(f"{folder} already holds examples. Delete them, or choose another --write_examples.")
     for index, place in enumerate(places):
-        example = corpus.examples[index]
+        example = datasets.examples[index]
         for name, audio in zip(["mixture", *output_stems(config)], [example.mixture, *example.target], strict=True):
             write_audio(make_output_folder(place) / f"{name}.wav", audio, config.audio.sample_rate)
     log.info(f"\nWrote the first {EXAMPLES_WRITTEN} examples, as the network gets them, to {folder}")
 
 
-def _trial(trainer: Trainer, corpus: Corpus, workers: int) -> str:
+def _trial(trainer: Trainer, datasets: Datasets, workers: int) -> str:
     config, settings = trainer.config, trainer.config.training
     firsts = range(0, settings.batch_size * settings.gradient_accumulation_steps, settings.batch_size)
-    group, loading = _timed(lambda: [collate(corpus.examples, range(at, at + settings.batch_size)) for at in firsts])
+    group, loading = _timed(lambda: [collate(datasets.examples, range(at, at + settings.batch_size)) for at in firsts])
     step, stepping = _timed(lambda: trainer.step(group))
     # The first step also allocates or compiles, and lacks the optimizer's state in its peak.
     if stepping < _PATIENCE_SECONDS or config.run.compile:
@@ -100,7 +101,7 @@ def _trial(trainer: Trainer, corpus: Corpus, workers: int) -> str:
     separator, chunk = Separator(trainer.model, config, trainer.device), separation_chunk(config)
     # Shorter than two chunks, so unpadded: about as many forward passes as num_overlap.
     _, per_chunk = _timed(lambda: separator.separate(np.full((config.audio.num_channels, chunk), 0.1, np.float32)))
-    heard = sum(min(song.seconds, settings.valid_max_seconds or math.inf) for song in corpus.validation.songs)
+    heard = sum(min(song.seconds, settings.valid_max_seconds or math.inf) for song in datasets.validation.songs)
     ranks = len(config.run.device_ids or [0])
     validating = per_chunk * heard * config.audio.sample_rate / chunk * (2 if trainer.ema else 1) / ranks
 

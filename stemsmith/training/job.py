@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing
 import torch
 from ml_collections import ConfigDict
 
+from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.data.loader import stream_batches
-from stemsmith.training import metrics_file
+from stemsmith.training.logging import metrics_file
 from stemsmith.training.loop import Loop
 from stemsmith.training.outcome import Run, conclude, continue_command
 from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.setup import Setup, explaining_memory
-from stemsmith.utils.checkpoint import Checkpoint
 from stemsmith.utils.devices import pick_device
+from stemsmith.utils.distributed.ranks import Ranks, join_ranks, local_rank
 from stemsmith.utils.log import log
-from stemsmith.utils.ranks import Ranks, join_ranks, local_rank
 from stemsmith.utils.signals import on_stop_signal
 
 
@@ -56,7 +56,7 @@ def _open(folder: RunFolder, setup: Setup, held: ExitStack) -> None:
 def _train(setup: Setup, folder: RunFolder, ranks: Ranks) -> str | None:
     config, progress, monitor, size = setup.config, setup.progress, setup.monitor, setup.config.training.batch_size
     batches = stream_batches(
-        setup.corpus.examples,
+        setup.datasets.examples,
         size,
         first=progress.next_example + ranks.rank * size,
         stride=ranks.size * size,
@@ -64,9 +64,9 @@ def _train(setup: Setup, folder: RunFolder, ranks: Ranks) -> str | None:
         prefetch_factor=config.run.prefetch_factor if setup.workers else None,
         pin_memory=setup.trainer.device.type == "cuda",
     )
-    loop = Loop(config, ranks, setup.trainer, setup.judge, folder, monitor, setup.cadence, progress, setup.parts)
+    loop = Loop(config, ranks, setup.trainer, setup.validator, folder, monitor, setup.triggers, progress, setup.parts)
     watching = monitor.watching(progress.step, progress.total_steps(config))
-    with on_stop_signal(setup.cadence.stop), watching, closing(batches):
+    with on_stop_signal(setup.triggers.stop), watching, closing(batches):
         return loop.run(batches)
 
 

@@ -10,17 +10,17 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.data.batches import Batch
-from stemsmith.evaluation.report import format_table
-from stemsmith.training.cadence import Cadence, Due
-from stemsmith.training.judging import Interrupted, Judge, Verdict
-from stemsmith.training.monitor import Monitor
+from stemsmith.evaluation.report.writing import format_table
+from stemsmith.training.logging.monitor import Monitor
 from stemsmith.training.resume import start_afresh
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
 from stemsmith.training.trainer import Step, Trainer
+from stemsmith.training.triggers import Due, Triggers
+from stemsmith.training.validator import Interrupted, ValidationResult, Validator
+from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
-from stemsmith.utils.ranks import Ranks
 
 EARLY_STOP = "training.early_stop"
 _TIMES_TO_LAST = 3  # partial validations over the same songs, after which those are the validation set
@@ -32,10 +32,10 @@ class Loop:
     config: ConfigDict
     ranks: Ranks
     trainer: Trainer
-    judge: Judge
+    validator: Validator
     folder: RunFolder
     monitor: Monitor
-    cadence: Cadence
+    triggers: Triggers
     progress: Progress
     parts: dict[str, Any]
     """All that has state, apart from the model. It is saved and restored whole."""
@@ -43,9 +43,9 @@ class Loop:
     def run(self, batches: Iterator[Batch]) -> str | None:
         """Returns the signal or config key that stopped the run, or None after its last epoch."""
         progress, settings = self.progress, self.config.training
-        due = Due(cap=self.cadence.step_cap(progress))
+        due = Due(cap=self.triggers.step_cap(progress))
         if progress.validation_due:  # --pre_valid, or one that a stop cut short
-            due = self._take_stock(due)
+            due = self._validate_and_save(due)
         while True:
             if progress.epochs_done >= settings.num_epochs and not progress.validation_due:
                 return None
@@ -56,10 +56,10 @@ class Loop:
             if due.cap:
                 return due.cap
             self._step(batches)
-            due = self.cadence.after_step(progress)
+            due = self.triggers.after_step(progress)
             progress.validation_due = due.validation
             if any(due):
-                due = self._take_stock(due)
+                due = self._validate_and_save(due)
             else:
                 self._record()
 
@@ -108,57 +108,57 @@ class Loop:
                 f"checkpoints intact. See {self.folder.bad_batches}. {_CALMER}"
             )
 
-    def _take_stock(self, due: Due) -> Due:
+    def _validate_and_save(self, due: Due) -> Due:
         """Validate if it is time, then record and save. In this order, a kill at any point loses nothing."""
         if not self.trainer.is_healthy():
             raise UserError(
                 f"At step {self.progress.step} the model puts out NaN or infinity, so the run stops with its "
                 f"checkpoints intact. {_CALMER}"
             )
-        verdict, is_partial = None, False
+        result, is_partial = None, False
         if (self.progress.validation_due or due.cap) and not due.signal:
-            verdict, is_partial = self._validate()
-            due = due._replace(signal=self.cadence.signal())
+            result, is_partial = self._validate()
+            due = due._replace(signal=self.triggers.signal())
         if not self.progress.validation_due:  # else this step's row waits for its scores
-            self._record(verdict, is_partial)
+            self._record(result, is_partial)
         self._save()
         return due
 
-    def _validate(self) -> tuple[Verdict | None, bool]:
+    def _validate(self) -> tuple[ValidationResult | None, bool]:
         """With whether it is partial."""
         progress, is_partial = self.progress, False
         if not self.ranks.on_main(self.folder.last_checkpoint.exists):
             self._save()  # so that no best checkpoint ever stands without a run to resume
         try:
-            verdict = self.judge.judge()
+            result = self.validator.validate()
         except Interrupted:
             return None, False
         except Exception:
             self._save()  # a validation that fails must not cost the steps before it
             raise
-        if verdict is not None:
-            log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(verdict.scores)}")
-            is_partial = not self._competes(verdict)
-            self._keep(verdict, is_partial)
+        if result is not None:
+            log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(result.scores)}")
+            is_partial = not self._competes(result)
+            self._keep(result, is_partial)
             if progress.validation_due and progress.step and not is_partial:
-                self.trainer.schedule.observe(verdict.score)
+                self.trainer.schedule.observe(result.score)
         if progress.validation_due:
-            progress.validation_due, self.cadence.validated_at = False, time.monotonic()
-        return verdict, is_partial
+            progress.validation_due, self.triggers.validated_at = False, time.monotonic()
+        return result, is_partial
 
-    def _competes(self, verdict: Verdict) -> bool:
+    def _competes(self, result: ValidationResult) -> bool:
         """Scores over different songs never do. But where the songs have changed for good, the contest starts anew."""
         progress = self.progress
-        if verdict.songs == progress.scored_songs:
+        if result.songs == progress.scored_songs:
             progress.partial_songs = []
             return True
-        progress.partial_songs = [*progress.partial_songs, verdict.songs][-_TIMES_TO_LAST:]
-        lasts = progress.partial_songs == [verdict.songs] * _TIMES_TO_LAST or verdict.songs == self.judge.all_songs
+        progress.partial_songs = [*progress.partial_songs, result.songs][-_TIMES_TO_LAST:]
+        lasts = progress.partial_songs == [result.songs] * _TIMES_TO_LAST or result.songs == self.validator.all_songs
         is_last = not progress.validation_due or progress.epochs_done >= self.config.training.num_epochs
-        is_last = is_last or self.cadence.step_cap(progress) is not None
+        is_last = is_last or self.triggers.step_cap(progress) is not None
         if lasts or (is_last and not progress.history):
             self._warn(
-                f"The validation songs are not the earlier ones. {start_afresh(progress, self.trainer, verdict.songs)}"
+                f"The validation songs are not the earlier ones. {start_afresh(progress, self.trainer, result.songs)}"
             )
             return True
         self._warn(
@@ -167,41 +167,41 @@ class Loop:
         )
         return False
 
-    def _keep(self, verdict: Verdict, is_partial: bool) -> None:
+    def _keep(self, result: ValidationResult, is_partial: bool) -> None:
         progress = self.progress
         validation = Validation(
             epoch=progress.epoch,
             step=progress.step,
-            weights=verdict.winner,
-            score=verdict.score,
-            sdr=verdict.scores[verdict.winner]["mean"]["sdr"],
+            weights=result.winner,
+            score=result.score,
+            sdr=result.scores[result.winner]["mean"]["sdr"],
             scheduled=progress.validation_due,
             file=None,
             permanent=self.config.run.save_weights_every_epoch and progress.step_in_epoch == 0,
         )
-        name = self.folder.scored_name(verdict, progress.epoch)
-        earned = not is_partial and progress.earns_checkpoint(verdict.score, self.config.training.keep_best)
-        is_taken = any(it["file"] == name and it["score"] >= verdict.score for it in progress.history)
+        name = self.folder.scored_name(result, progress.epoch)
+        earned = not is_partial and progress.earns_checkpoint(result.score, self.config.training.keep_best)
+        is_taken = any(it["file"] == name and it["score"] >= result.score for it in progress.history)
         if not is_partial:
             progress.history.append(validation)
         if validation["permanent"] or (earned and not is_taken):
             # In the run folder itself, the best is chosen by the scores in the names.
             path = self.folder.path / ("partial" if is_partial else "") / name
-            self.ranks.on_main(lambda: self.folder.save_scored(path, verdict, validation, self.parts.get("adapters")))
+            self.ranks.on_main(lambda: self.folder.save_scored(path, result, validation, self.parts.get("adapters")))
             validation["file"] = name
             is_best = not is_partial and records(progress.history)[-1] is validation
-            log.info(f"{'Best so far, with' if is_best else 'Saved'} the {verdict.winner} weights: {path}")
+            log.info(f"{'Best so far, with' if is_best else 'Saved'} the {result.winner} weights: {path}")
 
-    def _record(self, verdict: Verdict | None = None, is_partial: bool = False) -> None:
+    def _record(self, result: ValidationResult | None = None, is_partial: bool = False) -> None:
         progress = self.progress
-        if verdict or progress.step_in_epoch == 0 or progress.step % self.config.training.log_every == 0:
+        if result or progress.step_in_epoch == 0 or progress.step % self.config.training.log_every == 0:
             row = {
                 "epoch": progress.epoch,
                 **self.monitor.take_averages(),
                 "train/skipped_steps": progress.skipped_steps,
             }
-            clips = self.judge.clips(verdict) if verdict and self.monitor.dashboards else {}
-            self.monitor.record(progress.step, row | (verdict.as_row(is_partial) if verdict else {}), clips)
+            clips = self.validator.clips(result) if result and self.monitor.dashboards else {}
+            self.monitor.record(progress.step, row | (result.as_row(is_partial) if result else {}), clips)
 
     def _warn(self, message: str) -> None:
         if self.ranks.is_main:
@@ -212,4 +212,4 @@ class Loop:
         self.ranks.on_main(
             lambda: self.folder.save_last(self.trainer.model, state, self.progress, self.parts.get("adapters"))
         )
-        self.cadence.saved_at = time.monotonic()
+        self.triggers.saved_at = time.monotonic()

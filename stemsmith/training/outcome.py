@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from stemsmith.training.criterion import Criterion
+from stemsmith.config.model_types import CUSTOM
+from stemsmith.training.logging.wandb_log import WandbLog
+from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, records
-from stemsmith.training.wandb_log import WandbLog
 from stemsmith.utils.log import log
-from stemsmith.utils.model_types import CUSTOM
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, comm
         if record["file"]:
             best, sdr, score = folder.path / record["file"], record["sdr"], record["score"]
     if best:
-        criterion = Criterion.of(folder.config)
-        figure = f"mean SDR is {score:.2f} dB" if criterion == Criterion() else f"{criterion} is {score:.2f}"
+        monitored = MonitoredMetric.of(folder.config)
+        figure = f"mean SDR is {score:.2f} dB" if monitored == MonitoredMetric() else f"{monitored} is {score:.2f}"
         log.info(f"The best {figure}, in {best}")
 
     # A limit that is counted over the whole run would stop the next job at once.

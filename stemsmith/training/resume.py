@@ -7,17 +7,17 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from stemsmith.data.songs import Song
-from stemsmith.training.corpus import Corpus
-from stemsmith.training.criterion import Criterion
-from stemsmith.training.schedules import Plateau
+from stemsmith.checkpoints.files import Checkpoint
+from stemsmith.config.loading import plain, resolve_config, separation_chunk, trains_lora
+from stemsmith.config.model_types import CHANGE_NO_WEIGHTS
+from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.index.songs import Song
+from stemsmith.training.datasets import Datasets
+from stemsmith.training.monitored_metric import MonitoredMetric
+from stemsmith.training.optim.schedules import Plateau
 from stemsmith.training.state import Progress, steps_per_epoch
 from stemsmith.training.trainer import Trainer
-from stemsmith.utils.checkpoint import Checkpoint
-from stemsmith.utils.config import plain, resolve_config, separation_chunk, trains_lora
-from stemsmith.utils.dataset_types import DATASET_TYPES
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS
 from stemsmith.utils.names import dotted_items, matches_any
 
 # The weights, or the optimizer's state, mean nothing under other values of these.
@@ -35,7 +35,7 @@ _ADD_STATE_WHEN_ON = ("optimizer.amsgrad", "optimizer.centered", "optimizer.mome
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class RunSignature:
     """What shapes a run, but is not in its config."""
 
     global_batch: int
@@ -43,14 +43,14 @@ class Circumstances:
     validation: str
 
     @classmethod
-    def of(cls, config: ConfigDict, batch: int, corpus: Corpus) -> "Circumstances":
-        training, more = corpus.training.songs, []
+    def of(cls, config: ConfigDict, batch: int, datasets: Datasets) -> "RunSignature":
+        training, more = datasets.training.songs, []
         if folded := sum(len(stem.files) - 1 for song in training for stem in song.stems.values()):
             more.append(f"{folded} more files")
-        if corpus.taught:
-            training = [*training, *corpus.taught.songs]
-            more.append(corpus.taught.teacher)
-        return cls(batch, _digest(training, more), _validation_digest(config, corpus.validation.songs))
+        if datasets.unlabelled:
+            training = [*training, *datasets.unlabelled.songs]
+            more.append(datasets.unlabelled.teacher)
+        return cls(batch, _digest(training, more), _validation_digest(config, datasets.validation.songs))
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -65,8 +65,10 @@ def _validation_digest(config: ConfigDict, songs: Sequence[Song]) -> str:
     method += [settings.valid_max_seconds, settings.other_fix]
     if settings.other_fix and len(settings.instruments) > 2:  # scores stored without this took `other` otherwise
         method.append("other is the rest")
-    if (criterion := Criterion.of(config)) != Criterion():  # the default adds nothing, so older digests hold
-        method += [*criterion, settings.k_sdr if criterion.metric == "k_sdr" else None]
+    if (
+        monitored := MonitoredMetric.of(config)
+    ) != MonitoredMetric():  # the default adds nothing, so older digests hold
+        method += [*monitored, settings.k_sdr if monitored.metric == "k_sdr" else None]
     return _digest(songs, method)
 
 
@@ -100,7 +102,7 @@ def restore(
     notes = [f"Changed {_describe(key, *values)}" for key, values in changes.items()]
     if "training.lr" in changes:
         trainer.schedule.plateau = Plateau(best=trainer.schedule.plateau.best)  # the new rate, not a reduced one
-    before, now = Circumstances(**saved["circumstances"]), parts["circumstances"]
+    before, now = RunSignature(**saved["circumstances"]), parts["circumstances"]
     if before.global_batch != now.global_batch:
         notes.append(f"The global batch changes from {before.global_batch} to {now.global_batch} examples a step.")
     if (length := steps_per_epoch(earlier)) != steps_per_epoch(config) and not DATASET_TYPES[

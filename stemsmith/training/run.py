@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
+from stemsmith.config.loading import ConfigSource
+from stemsmith.training.distributed.launch import launch
 from stemsmith.training.job import run_job
-from stemsmith.training.launch import launch
+from stemsmith.training.logging.wandb_log import WandbOptions
 from stemsmith.training.outcome import Run
 from stemsmith.training.run_config import Request, run_request
-from stemsmith.training.wandb_log import WandbOptions
-from stemsmith.utils.config import ConfigSource
 from stemsmith.utils.devices import pick_devices
+from stemsmith.utils.distributed.ranks import local_rank
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.log import log_to_console
-from stemsmith.utils.ranks import local_rank
 
 
 def train(

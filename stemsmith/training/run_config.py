@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from stemsmith.utils.config import ConfigSource, is_recipe, plain, read_config, resolve_config, trains_lora
-from stemsmith.utils.dataset_types import DATASET_TYPES
+from stemsmith.config.loading import ConfigSource, is_recipe, plain, read_config, resolve_config, trains_lora
+from stemsmith.config.model_types import CHANGE_NO_WEIGHTS, MODEL_TYPES
+from stemsmith.config.schema import FREE_FORM, RUN, SECTIONS
+from stemsmith.config.yaml_text import read_yaml
+from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.losses.table import check_loss
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.loss_schema import check_loss
-from stemsmith.utils.model_types import CHANGE_NO_WEIGHTS, MODEL_TYPES
 from stemsmith.utils.names import dotted_items, matches_any
-from stemsmith.utils.schema import FREE_FORM, RUN, SECTIONS
-from stemsmith.utils.yaml_text import read_yaml
 
 if TYPE_CHECKING:
-    from stemsmith.training.wandb_log import WandbOptions
+    from stemsmith.training.logging.wandb_log import WandbOptions
 
 _WITH_A_START = ("source_stems", "checkpoint_exclude_prefixes", "train_lora_peft", "train_lora_loralib")
 _NEEDS = {
@@ -67,7 +67,7 @@ def run_request(
             # A recipe may have been tuned since the run began. The run goes on as it was.
             config = resolve_config(earlier, overrides, model_type)
     elif start:
-        from stemsmith.separation.loading import config_for, open_model
+        from stemsmith.checkpoints.loading import config_for, open_model
 
         config = config_for(open_model(str(start), adapter).described, given, model_type, overrides)
     elif given:
@@ -103,8 +103,8 @@ def _same_network(one: ConfigDict, other: ConfigDict) -> bool:
 
 def _safe_to_store(address: str) -> str:
     """A URL's password or token must not reach the config, so the file that it leads to stands for it."""
-    from stemsmith.separation.published import locate
-    from stemsmith.utils.download import without_secrets
+    from stemsmith.checkpoints.published import locate
+    from stemsmith.utils.downloads.http import without_secrets
 
     return address if without_secrets(address) == address else str(locate(address))
 
@@ -154,7 +154,7 @@ def _earlier_config(folder: Path) -> dict[str, Any] | None:
     if file.is_file() and (has_run or is_a_runs_config(file)):
         return read_config(file)
     for last in sorted(folder.glob("last_*.ckpt")):
-        from stemsmith.utils.checkpoint import read_checkpoint
+        from stemsmith.checkpoints.files import read_checkpoint
 
         return read_checkpoint(last).config
     return None

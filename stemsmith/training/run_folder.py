@@ -11,15 +11,8 @@ import torch
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.data.batches import Batch
-from stemsmith.evaluation.scores import Scores
-from stemsmith.separation.adapters import folder_beside, write_adapter
-from stemsmith.training.criterion import Criterion
-from stemsmith.training.fine_tuning import Adapters
-from stemsmith.training.judging import Verdict
-from stemsmith.training.run_config import is_a_runs_config
-from stemsmith.training.state import Progress, Validation, best_few
-from stemsmith.utils.checkpoint import (
+from stemsmith.checkpoints.adapters import folder_beside, write_adapter
+from stemsmith.checkpoints.files import (
     Checkpoint,
     best_name,
     last_name,
@@ -27,12 +20,19 @@ from stemsmith.utils.checkpoint import (
     write_checkpoint,
     write_tensors,
 )
-from stemsmith.utils.config import plain
+from stemsmith.config.loading import plain
+from stemsmith.config.yaml_text import dump_yaml
+from stemsmith.data.batches import Batch
+from stemsmith.evaluation.scores import Scores
+from stemsmith.training.finetune.prepare import Adapters
+from stemsmith.training.monitored_metric import MonitoredMetric
+from stemsmith.training.run_config import is_a_runs_config
+from stemsmith.training.state import Progress, Validation, best_few
+from stemsmith.training.validator import ValidationResult
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.files import make_output_folder, partial_files, write_text
 from stemsmith.utils.lock import LOCK_NAME, lock_folder
 from stemsmith.utils.log import log, log_to_file
-from stemsmith.utils.yaml_text import dump_yaml
 
 MAX_BAD_BATCHES = 20
 
@@ -93,16 +93,18 @@ class RunFolder:
             write_text(self.config_file, dump_yaml(plain(self.config)))
             yield
 
-    def scored_name(self, verdict: Verdict, epoch: int) -> str:
-        metric, stem = Criterion.of(self.config)
-        details = _stem_scores(verdict.scores[verdict.winner], metric) if self.config.run.each_metrics_in_name else ""
-        return best_name(self.config.training.model_type, epoch, metric, stem, verdict.score, details)
+    def scored_name(self, result: ValidationResult, epoch: int) -> str:
+        metric, stem = MonitoredMetric.of(self.config)
+        details = _stem_scores(result.scores[result.winner], metric) if self.config.run.each_metrics_in_name else ""
+        return best_name(self.config.training.model_type, epoch, metric, stem, result.score, details)
 
-    def save_scored(self, path: Path, verdict: Verdict, validation: Validation, adapters: Adapters | None) -> None:
-        metric, stem = Criterion.of(self.config)
+    def save_scored(
+        self, path: Path, result: ValidationResult, validation: Validation, adapters: Adapters | None
+    ) -> None:
+        metric, stem = MonitoredMetric.of(self.config)
         earned = {key: it for key, it in validation.items() if key in ("epoch", "step", "weights", "sdr", "score")}
         make_output_folder(path.parent)
-        self._save(path, verdict.model, adapters, validation=earned | {"metric": metric, "stem": stem})
+        self._save(path, result.model, adapters, validation=earned | {"metric": metric, "stem": stem})
 
     def save_last(
         self, model: nn.Module, state: Mapping[str, Any], progress: Progress, adapters: Adapters | None

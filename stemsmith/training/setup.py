@@ -7,32 +7,32 @@ from typing import Any
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.data.songs import SongIndex
+from stemsmith.checkpoints.files import Checkpoint
+from stemsmith.checkpoints.loading import open_checkpoint
+from stemsmith.config.loading import plain
+from stemsmith.config.schema import RUN_KEYS_OF_ONE_MACHINE
+from stemsmith.data.index.songs import SongIndex
 from stemsmith.models.factory import build_model
-from stemsmith.separation.loading import open_checkpoint
-from stemsmith.training.cadence import Cadence
-from stemsmith.training.corpus import gather_corpus, index_run
-from stemsmith.training.criterion import Criterion
-from stemsmith.training.fine_tuning import from_last, from_start
-from stemsmith.training.judging import Judge
-from stemsmith.training.monitor import Dashboard, Monitor, Row
-from stemsmith.training.msst_state import continue_msst
-from stemsmith.training.resume import Circumstances, require_resumable, restore
+from stemsmith.training.datasets import build_datasets, index_run
+from stemsmith.training.finetune.msst_state import continue_msst
+from stemsmith.training.finetune.prepare import from_last, from_start
+from stemsmith.training.logging.monitor import Dashboard, Monitor, Row
+from stemsmith.training.logging.summary import summarise_run
+from stemsmith.training.logging.tensorboard_log import TensorBoardLog
+from stemsmith.training.logging.wandb_log import WandbLog
+from stemsmith.training.monitored_metric import MonitoredMetric
+from stemsmith.training.resume import RunSignature, require_resumable, restore
 from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, global_batch, seed_everything
-from stemsmith.training.summary import summarise_run
-from stemsmith.training.tensorboard_log import TensorBoardLog
 from stemsmith.training.trainer import Trainer
+from stemsmith.training.triggers import Triggers
 from stemsmith.training.unused_settings import unused_settings
-from stemsmith.training.wandb_log import WandbLog
-from stemsmith.utils.checkpoint import Checkpoint
-from stemsmith.utils.config import plain
+from stemsmith.training.validator import Validator
 from stemsmith.utils.devices import is_out_of_memory, limit_memory, usable_cores
+from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError, no_effect
 from stemsmith.utils.log import log
-from stemsmith.utils.ranks import Ranks
-from stemsmith.utils.schema import RUN_KEYS_OF_ONE_MACHINE
 from stemsmith.utils.signals import StopRequest
 
 
@@ -40,7 +40,7 @@ class Setup:
     """It writes nothing to the run folder.
 
     `last` is the checkpoint to resume from. `audit` sees the songs before anything is built on them. For a trial,
-    `most_taught` limits the teacher's work.
+    `most_unlabelled` limits the teacher's work.
     """
 
     def __init__(
@@ -51,64 +51,64 @@ class Setup:
         device: torch.device,
         ranks: Ranks,
         audit: Callable[[SongIndex, SongIndex], object] = lambda *_: None,
-        most_taught: int | None = None,
+        most_unlabelled: int | None = None,
     ) -> None:
         config, run = request.config, request.config.run
         self.config, self.workers = config, _count_workers(run.num_workers, device)
         limit_memory(device, run.set_per_process_memory_fraction)
-        Criterion.of(config)  # a misspelt stem should not wait for a long index
+        MonitoredMetric.of(config)  # a misspelt stem should not wait for a long index
         if last:
             require_resumable(last, config)
-        songs = ranks.together(lambda: index_run(config))
+        songs = ranks.on_all(lambda: index_run(config))
         audit(*songs)
 
         location = None if last else run.start_check_point
-        start = ranks.together(lambda: open_checkpoint(location) if location else None)
+        start = ranks.on_all(lambda: open_checkpoint(location) if location else None)
         seed_everything(run.seed)
-        model = ranks.together(lambda: build_model(config, model_type=request.model_type))
-        self.prepared = ranks.together(
+        model = ranks.on_all(lambda: build_model(config, model_type=request.model_type))
+        self.prepared = ranks.on_all(
             lambda: from_last(model, last, config) if last else from_start(model, start, config)
         )
 
         # Only now, as a teacher may take hours.
-        self.corpus = gather_corpus(config, songs, device, ranks, most_taught)
-        circumstances = Circumstances.of(config, global_batch(config, ranks.size), self.corpus)
-        _require_agreement(config, circumstances, ranks)
+        self.datasets = build_datasets(config, songs, device, ranks, most_unlabelled)
+        signature = RunSignature.of(config, global_batch(config, ranks.size), self.datasets)
+        _require_agreement(config, signature, ranks)
         self.trainer = Trainer(model, config, device, ranks)
-        self._add_parts(request, folder, circumstances)
+        self._add_parts(request, folder, signature)
 
-        self.notes = list(self.corpus.notes)
+        self.notes = list(self.datasets.notes)
         self.earlier_rows: list[Row] | None = None
         """What `metrics.jsonl` starts with. None keeps what it holds."""
         self._weights = self._resume(last) if last else self._start(start)
-        self.progress.scored_songs = self.progress.scored_songs or self.judge.all_songs
+        self.progress.scored_songs = self.progress.scored_songs or self.validator.all_songs
         processes = max(ranks.size, len(run.device_ids or ()))
         self.notes += no_effect(unused_settings(config, request.given, self.prepared, device, processes, self.workers))
 
     def announce(self) -> None:
         if self.prepared.report:
             log.info(f"{self.prepared.report}\n")
-        log.info(summarise_run(self.trainer, self._weights, self.corpus, self.workers, self.prepared.adapters))
+        log.info(summarise_run(self.trainer, self._weights, self.datasets, self.workers, self.prepared.adapters))
         for note in self.notes:
             log.warning(note)
 
-    def _add_parts(self, request: Request, folder: RunFolder, circumstances: Circumstances) -> None:
+    def _add_parts(self, request: Request, folder: RunFolder, signature: RunSignature) -> None:
         config, trainer, stop = self.config, self.trainer, StopRequest()
         self.progress = Progress(validation_due=config.run.pre_valid)
-        self.judge = Judge(config, trainer, self.corpus.validation.songs, self.corpus.examples, stop)
+        self.validator = Validator(config, trainer, self.datasets.validation.songs, self.datasets.examples, stop)
         self.wandb = WandbLog(request.wandb, config, folder.path)
         dashboards: list[Dashboard] = [self.wandb] if request.wandb else []
         dashboards += [TensorBoardLog(folder.path)] if config.run.tensorboard else []
         self.monitor = Monitor(trainer, folder.metrics_file, dashboards)
-        self.cadence = Cadence(config, trainer.ranks, stop)
-        own_parts = {"progress": self.progress, "cadence": self.cadence, "monitor": self.monitor, "wandb": self.wandb}
-        self.parts: dict[str, Any] = trainer.stateful_parts() | own_parts | {"circumstances": circumstances}
+        self.triggers = Triggers(config, trainer.ranks, stop)
+        own_parts = {"progress": self.progress, "cadence": self.triggers, "monitor": self.monitor, "wandb": self.wandb}
+        self.parts: dict[str, Any] = trainer.stateful_parts() | own_parts | {"circumstances": signature}
         if self.prepared.adapters:
             self.parts["adapters"] = self.prepared.adapters
 
     def _resume(self, last: Checkpoint) -> str:
         """Returns where the weights come from, as does `_start`."""
-        self.notes += restore(last, self.trainer, self.parts, self.corpus.validation.songs, self.judge.all_songs)
+        self.notes += restore(last, self.trainer, self.parts, self.datasets.validation.songs, self.validator.all_songs)
         if self.wandb.identity and self.wandb not in self.monitor.dashboards:
             self.notes.append("This run has used wandb. Give any --wandb_* flag to go on logging to it.")
         return f"resumed at step {self.progress.step} from {last.path}"
@@ -134,9 +134,9 @@ def explaining_memory() -> Iterator[None]:
         ) from error
 
 
-def _require_agreement(config: ConfigDict, circumstances: Circumstances, ranks: Ranks) -> None:
+def _require_agreement(config: ConfigDict, signature: RunSignature, ranks: Ranks) -> None:
     """Paths and devices may differ between machines. Anything else would train nonsense, or hang."""
-    own = plain(config) | {"songs": circumstances.state_dict()}
+    own = plain(config) | {"songs": signature.state_dict()}
     own["run"] = {key: value for key, value in own["run"].items() if key not in RUN_KEYS_OF_ONE_MACHINE}
     everyone = ranks.gather(own)
     for rank, other in enumerate(everyone):

@@ -34,7 +34,7 @@ class Validation(TypedDict):
     weights: str
     """`raw` or `ema`, whichever scored higher."""
     score: float
-    """By the run's criterion."""
+    """By the run's monitored metric."""
     sdr: float | None
     """The same weights' mean SDR. Unknown for a score that was taken over from MSST's other metrics."""
     scheduled: bool

@@ -9,16 +9,16 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.data.batches import Batch
+from stemsmith.losses.loss import build_loss
 from stemsmith.models.compiling import compile_blocks
-from stemsmith.training.ema import Ema
-from stemsmith.training.freezing import held_in_eval_mode
-from stemsmith.training.losses import build_loss
-from stemsmith.training.optimization import Optimization
-from stemsmith.training.replica import Replica
-from stemsmith.training.schedules import Schedule
+from stemsmith.training.distributed.replica import Replica
+from stemsmith.training.finetune.freezing import held_in_eval_mode
+from stemsmith.training.optim.ema import Ema
+from stemsmith.training.optim.optimization import Optimization
+from stemsmith.training.optim.schedules import Schedule
 from stemsmith.utils.devices import autocast, training_precision
+from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.ranks import Ranks
 
 
 class Step(NamedTuple):

@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterator
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.data.stem_names import StemNames
-from stemsmith.training.fine_tuning import Prepared
-from stemsmith.training.schedules import DECAYS
-from stemsmith.utils.config import output_stems, plain, trains_lora
-from stemsmith.utils.dataset_types import DATASET_TYPES
+from stemsmith.config.loading import plain, trains_lora
+from stemsmith.config.model_types import CUSTOM, MODEL_TYPES
+from stemsmith.config.schema import MUON_SECTIONS, SECTIONS
+from stemsmith.config.stems import output_stems
+from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.index.stem_names import StemNames
+from stemsmith.losses.table import DEFAULT_COEFS, loss_coefs
+from stemsmith.training.finetune.prepare import Prepared
+from stemsmith.training.optim.schedules import DECAYS
 from stemsmith.utils.devices import why_ids_are_unused
-from stemsmith.utils.loss_schema import DEFAULT_COEFS, loss_coefs
-from stemsmith.utils.model_types import CUSTOM, MODEL_TYPES
 from stemsmith.utils.names import matches_any
-from stemsmith.utils.schema import MUON_SECTIONS, SECTIONS
 
 Rule = tuple[object, str, str]
 """Whether it applies; patterns of keys, with spaces between; and why those then do nothing."""

@@ -1,0 +1,1 @@
+"""The band-split family: RoFormers, conformers and Mamba."""

@@ -1,0 +1,1 @@
+"""Reading, converting and writing audio, always as float32 `(channels, samples)`."""

@@ -1,0 +1,1 @@
+"""Weights and adapters on disk, and how they get into a network and out of it."""

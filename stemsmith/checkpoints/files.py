@@ -1,0 +1,177 @@
+"""Checkpoint files: ours and other tools', read without ever running code."""
+
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from ml_collections import ConfigDict
+from torch import Tensor
+
+from stemsmith.config.limits import Budget
+from stemsmith.config.loading import plain
+from stemsmith.metrics.table import METRICS
+from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.files import PathLike, archive_is_sound, atomic_write, is_special
+
+FORMAT_VERSION = 1
+
+_SUFFIXES = (".ckpt", ".safetensors", ".pt", ".pth", ".bin", ".th", ".chpt")
+_USUAL_KEYS = ("model_state_dict", "state_dict", "state")
+_BEST_NAME = re.compile(
+    rf"model_.+_ep_(?P<epoch>\d+)_(?P<metric>{'|'.join(METRICS)})_(?P<score>-?\d+\.\d+)"
+    r"(__(?P<stem>.+?)_only)?(__.+)?\.ckpt"
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    weights: dict[str, Tensor]
+    config: dict[str, Any] | None
+    """Only our own checkpoints hold one."""
+    extras: dict[str, Any]
+    """Whatever lies beside the weights, such as training state."""
+    address: str | None = None
+    """How it was asked for, which may be a published model's name."""
+
+
+def best_name(model_type: str, epoch: int, metric: str, stem: str | None, score: float, details: str = "") -> str:
+    return f"model_{model_type}_ep_{epoch}_{metric}_{score:.4f}{f'__{stem}_only' if stem else ''}{details}.ckpt"
+
+
+def last_name(model_type: str) -> str:
+    return f"last_{model_type}.ckpt"
+
+
+def write_checkpoint(path: Path, config: ConfigDict, weights: Mapping[str, Tensor], **extras: Any) -> None:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "config": plain(config),
+        "model_state_dict": {name: tensor.cpu() for name, tensor in weights.items()},
+        **extras,
+    }
+    write_tensors(path, content)
+
+
+def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
+    with atomic_write(path) as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # On a full disk torch hides the OSError behind its own failure to close the archive.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def write_safetensors(path: Path, weights: Mapping[str, Tensor], **metadata: str) -> None:
+    # Cloned, as the format cannot share a tensor between names.
+    own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
+    with atomic_write(path) as file:
+        file.write(safetensors.torch.save(own, {"format": "pt", **metadata}))
+
+
+def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
+    """Read a file, or the best checkpoint of a run folder. Lazy tensors keep the file open while they live."""
+    path = Path(location).expanduser()
+    if path.is_dir():
+        path = choose_in_folder(path)
+    content = _load(path, lazy)
+    if not isinstance(content, Mapping):
+        raise UserError(f"{path} holds a {type(content).__name__}, not weights. Save the model's state_dict.")
+    ours = "format_version" in content and isinstance(content.get("config"), dict)
+    if ours and content["format_version"] != FORMAT_VERSION:
+        raise UserError(
+            f"{path} is in format {content['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade Stemsmith."
+        )
+    if ours:
+        Budget(f"The config in {path}").spend_on_tree(content["config"])
+    state = _state_dict_in(content, path)
+    weights = {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
+    if not weights:
+        raise UserError(f"{path} holds no weights, only {some_of(content)}. Give a model's checkpoint.")
+    extras = {} if state is content else {key: value for key, value in content.items() if value is not state}
+    return Checkpoint(path, weights, content["config"] if ours else None, extras)
+
+
+def _state_dict_in(content: Mapping[Any, Any], path: Path) -> Mapping[Any, Any]:
+    def has_weights(part: Any) -> bool:  # not merely counters
+        return isinstance(part, Mapping) and any(isinstance(it, Tensor) and it.numel() > 1 for it in part.values())
+
+    usual = next((it for key in _USUAL_KEYS if isinstance(it := content.get(key), Mapping)), None)
+    keys = [key for key, part in content.items() if has_weights(part)]
+    if usual is not None and (has_weights(usual) or not keys):
+        return usual
+    # Beside a state dict there may be a generator's state, which is a tensor too.
+    if not keys or any(isinstance(it, Tensor) and "." in str(name) for name, it in content.items()):
+        return content
+    if len(keys) > 1:
+        raise UserError(f"{path} holds several sets of weights: {some_of(keys)}. Save the one to use on its own.")
+    return content[keys[0]]
+
+
+def choose_in_folder(folder: Path) -> Path:
+    files = sorted(file for file in folder.glob("[!.]*") if file.suffix in _SUFFIXES and file.is_file())
+    if scored := {file: match for file in files if (match := _BEST_NAME.fullmatch(file.name))}:
+        # A kill can leave files from before a change of metric, whose scores are on another scale.
+        latest = scored[max(scored, key=lambda file: (int(scored[file]["epoch"]), file.stat().st_mtime))]
+        alike = [file for file, it in scored.items() if it.group("metric", "stem") == latest.group("metric", "stem")]
+        return max(alike, key=lambda file: (float(scored[file]["score"]), int(scored[file]["epoch"])))
+    if len(files) != 1:
+        found = f"several: {some_of(file.name for file in files)}" if files else "none"
+        raise UserError(f"Cannot tell which checkpoint in {folder} to use, as it holds {found}. Name a file.")
+    return files[0]
+
+
+def _load(path: Path, lazy: bool) -> Any:
+    if is_special(path):
+        raise UserError(f"{path} is a pipe or a device, not a checkpoint. Give a file.")
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError as error:
+        raise UserError(f"Cannot read the checkpoint {path}: {error.strerror}. Check the path.") from error
+    is_safetensors, is_zip = head[8:9] == b"{", head.startswith(b"PK")
+    if not (is_safetensors or is_zip or head.startswith(b"\x80")):
+        raise UserError(f"{path} is {_describe_impostor(head)}, not a checkpoint. Download the weights again.")
+    damaged = UserError(f"{path} is truncated or damaged. Download or copy it again.")
+    if is_zip and not archive_is_sound(path):
+        raise damaged
+    try:
+        if is_safetensors:
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(_numpy_data()):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip and lazy)
+    except Exception as error:  # a damaged file can fail in any way
+        culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
+        if isinstance(error, pickle.UnpicklingError) and culprit:
+            raise UserError(
+                f"{path} pickles code ({culprit[1]}), so it is refused, and nothing was run. "
+                "Ask its author for a plain state dict or a .safetensors file."
+            ) from None
+        raise damaged from error
+
+
+def _describe_impostor(head: bytes) -> str:
+    if not head:
+        return "empty"
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return "an HTML page"
+    return "a Git LFS pointer" if head.startswith(b"version https://git-lfs") else "damaged, or some other kind of file"
+
+
+def _numpy_data() -> list[Any]:
+    """What NumPy's numbers and arrays unpickle through. MSST stores its scores as these."""
+    builders: list[Any] = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
+    under_both_names = [
+        (builder, f"numpy.{core}.multiarray.{builder.__name__}")
+        for builder in builders
+        for core in ("core", "_core")  # NumPy 1 and 2
+    ]
+    numeric_dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefd"}
+    return [*under_both_names, np.ndarray, np.dtype, *numeric_dtypes]

@@ -1,0 +1,120 @@
+"""Puts a checkpoint's weights into a model, or says in a line why they do not fit."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from stemsmith.checkpoints.files import Checkpoint
+from stemsmith.models.blocks.positions import TABLES
+from stemsmith.utils.errors import UserError, counted
+
+Weights = Mapping[str, Tensor]
+
+_WRAPPERS = re.compile(r"(?:(?:module|model)\.)*")  # DDP's and Lightning's
+
+
+def type_of_weights(weights: Weights) -> str | None:
+    """The model type that these parameter names belong to."""
+
+    def has(part: str) -> bool:
+        return any(part in name for name in weights)
+
+    if not has("band_split.to_features."):
+        return None
+    if has(".mixer."):
+        return "bs_mamba2"
+    return f"{'bs' if has('final_norm.') else 'mel_band'}_{'conformer' if has('.conv.net.') else 'roformer'}"
+
+
+def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:
+    """Load every tensor of the model, or none."""
+    weights = named_like(model, checkpoint)
+    if differing := difference(weights, model.state_dict()):
+        raise UserError(
+            f"{checkpoint.path} does not fit this config: {differing}. "
+            "Use the config and model type that it was trained with."
+        )
+    model.load_state_dict(weights)
+
+
+def named_like(model: nn.Module, checkpoint: Checkpoint) -> dict[str, Tensor]:
+    """The checkpoint's tensors under the names that the model would give them."""
+    expected = model.state_dict(keep_vars=True)
+    weights = unwrap(checkpoint.weights, expected)
+    # A safetensors file may hold a shared tensor under only one of its names.
+    stored = {id(expected[name]): tensor for name, tensor in weights.items() if name in expected}
+    return {name: stored[id(it)] for name, it in expected.items() if id(it) in stored} | weights
+
+
+def fingerprint(weights: Weights) -> str:
+    """SHA-256 of the learnt names and values, in fp32, so that the file's format makes no difference."""
+    digest = hashlib.sha256()
+    for name in sorted(it for it in weights if not it.endswith(TABLES)):
+        digest.update(f"{name}{tuple(weights[name].shape)}".encode())
+        digest.update(weights[name].detach().cpu().float().contiguous().flatten().numpy().data)
+    return digest.hexdigest()
+
+
+def unwrap(weights: Weights, expected: Weights) -> dict[str, Tensor]:
+    """Strip the prefix that makes the most names match. What lies outside it is not the model's."""
+    weights = {name.replace("_orig_mod.", ""): tensor for name, tensor in weights.items()}
+    longest = {match[0] for name in weights if (match := _WRAPPERS.match(name))}
+    prefixes = {it[: end + 1] for it in longest for end, letter in enumerate(it) if letter == "."}
+    prefix = max(["", *sorted(prefixes)], key=lambda it: sum(it + name in weights for name in expected))
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+
+
+def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in weights.items()}
+
+
+def difference(weights: Weights, expected: Weights) -> str:
+    """Why they do not fit, in the config's words where possible. Empty if they do."""
+    theirs, ours = _traits(weights), _traits(expected)
+    differing = [trait for trait in ours if theirs.get(trait, ours[trait]) != ours[trait]]
+    if differing:
+        # Traits come causes first, and a different type changes the meaning of the rest.
+        shown = differing[:1] if differing[0] == "the model type" else differing[:3]
+        return "; ".join(f"{it} is {theirs[it]} in the weights and {ours[it]} in the config" for it in shown)
+    return difference_in_shapes(weights, expected)
+
+
+def difference_in_shapes(weights: Weights, expected: Weights) -> str:
+    found, wanted = _shapes(weights), _shapes(expected)
+    groups = {
+        "that this network lacks": [name for name in found if name not in wanted],
+        "missing": [name for name in wanted if name not in found],
+        "of another shape": [
+            f"{name}, {found[name]} for {shape}" for name, shape in wanted.items() if found.get(name, shape) != shape
+        ],
+    }
+    return "; ".join(
+        f"{counted(len(names), 'tensor')} {kind} (such as {names[0]})" for kind, names in groups.items() if names
+    )
+
+
+def _traits(weights: Weights) -> dict[str, object]:
+    """The config values that can be read off a band-split network's weights."""
+    model_type, first_band = type_of_weights(weights), weights.get("band_split.to_features.0.1.weight")
+    if model_type is None or first_band is None:
+        return {}
+
+    def count(pattern: str) -> int:
+        return len({match[1] for name in weights if (match := re.match(pattern, name))})
+
+    mask_layers = count(r"mask_estimators\.0\.to_freqs\.0\.0\.(\d+)\.")
+    traits: dict[str, object] = {
+        "the model type": model_type,
+        "model.dim": len(first_band),
+        "model.depth": count(r"layers\.(\d+)\.(?!.*_embed\.)"),  # a shared embedding is in every layer
+        "model.num_stems": count(r"mask_estimators\.(\d+)\."),
+        "model.mask_estimator_depth": mask_layers - (model_type == "mel_band_roformer"),
+        "the number of bands": count(r"band_split\.to_features\.(\d+)\."),
+        "model.use_pope": any(".pope_embed." in name for name in weights),
+    }
+    hidden = weights.get("mask_estimators.0.to_freqs.0.0.0.weight")
+    if mask_layers > 1 and hidden is not None:
+        traits["model.mlp_expansion_factor"] = len(hidden) // len(first_band)
+    return traits

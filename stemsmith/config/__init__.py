@@ -1,0 +1,1 @@
+"""The config: YAML, its keys and its checks. Nothing here imports torch."""

@@ -1,0 +1,177 @@
+"""From a file, a recipe's name or a mapping to a checked, complete and locked config."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ml_collections import ConfigDict
+
+from stemsmith.config.checks import complete
+from stemsmith.config.limits import Budget
+from stemsmith.config.model_types import MODEL_TYPES, choose_type
+from stemsmith.config.schema import FREE_FORM, SECTIONS, TRAINING
+from stemsmith.config.yaml_text import read_yaml
+from stemsmith.data.augment.plan import AUGMENTATIONS, STEM_AUGMENTATIONS
+from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.fields import Section, is_null, parse_field
+from stemsmith.utils.files import PathLike
+from stemsmith.utils.log import log
+from stemsmith.utils.names import is_within
+
+ConfigSource: TypeAlias = PathLike | Mapping[str, Any] | ConfigDict
+
+
+def load_config(
+    source: ConfigSource, overrides: Mapping[str, Any] | None = None, *, model_type: str | None = None
+) -> ConfigDict:
+    """Read a YAML file, a shipped recipe or a mapping. `overrides` looks like `{"training.lr": 3e-4}`."""
+    return resolve_config(source, overrides, model_type)
+
+
+def resolve_config(
+    source: ConfigSource,
+    overrides: Mapping[str, Any] | None = None,
+    model_type: str | None = None,
+    type_hint: str | None = None,
+) -> ConfigDict:
+    """`load_config`, with a hint from weights for a config whose keys fit several types."""
+    raw = read_config(source)
+    if {"training.instruments", "training.target_instrument"} & set(overrides or ()) and "num_stems" in _section(
+        raw, "model"
+    ):
+        raw["model"]["num_stems"] = None  # it counted the stems that are being replaced
+    for key, value in (overrides or {}).items():
+        _assign(raw, key, plain(value))
+    model, training = _section(raw, "model"), _section(raw, "training")
+    stated = parse_field("training.model_type", TRAINING.fields["model_type"], training.get("model_type"))
+    training["model_type"] = choose_type(model, model_type, stated, type_hint)
+
+    sections = {"model": MODEL_TYPES.get(training["model_type"], FREE_FORM), **SECTIONS}
+    config = _Reader(sections, tuple(overrides or ())).read(raw)
+    complete(config)
+    return _in_written_order(config).lock()
+
+
+def _in_written_order(section: dict[str, Any]) -> ConfigDict:
+    """A ConfigDict sorts its keys by default, and does not pass `sort_keys` on to the sections that it converts."""
+    fields = {key: _in_written_order(it) if isinstance(it, dict) else it for key, it in section.items()}
+    return ConfigDict(fields, sort_keys=False, allow_dotted_keys=True)
+
+
+def separation_chunk(config: ConfigDict) -> int:
+    """The samples that the network sees at once outside training."""
+    return config.inference.chunk_size or config.audio.chunk_size
+
+
+def trains_lora(config: ConfigDict) -> bool:
+    return config.run.train_lora_peft or config.run.train_lora_loralib
+
+
+def shareable(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
+    """Without the `run` section: its author's folders and devices mean nothing elsewhere."""
+    return {name: section for name, section in plain(config).items() if name != "run"}
+
+
+def recipes() -> dict[str, Path]:
+    files = (Path(str(file)) for file in resources.files("stemsmith.configs").iterdir())
+    return {file.stem: file for file in sorted(files) if file.suffix == ".yaml"}
+
+
+def is_recipe(source: ConfigSource) -> bool:
+    """A file of the same name comes first."""
+    return not isinstance(source, (Mapping, ConfigDict)) and str(source) in recipes() and not Path(source).is_file()
+
+
+def plain(value: Any) -> Any:
+    """A deep copy in dicts, lists and scalars, which YAML and a safe checkpoint can both hold."""
+    if isinstance(value, ConfigDict):  # a caller's own may sort its keys, and shows their order nowhere else
+        return {str(key): plain(value[key]) for key in value._fields}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value if value is None or isinstance(value, (bool, int, float, str)) else str(value)
+
+
+def read_config(source: ConfigSource) -> dict[str, Any]:
+    """As it was written: not yet checked or completed."""
+    if isinstance(source, (Mapping, ConfigDict)):
+        Budget("The config").spend_on_tree(source)
+        return plain(source)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        shipped = recipes()
+        if str(source) not in shipped:
+            advice = did_you_mean(str(source), shipped) or f" The recipes are {', '.join(shipped)}."
+            raise UserError(f"The config {source} is neither a file nor a recipe.{advice}")
+        path = shipped[str(source)]
+    content = read_yaml(path)
+    if not isinstance(content, dict) or not {"model", "training"} & content.keys():
+        raise UserError(f"{path} is not a config: it needs a model section and a training section.")
+    return plain(content)
+
+
+def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    if is_null(parent.get(key)):
+        parent[key] = {}
+    if not isinstance(parent[key], dict):
+        raise UserError(f"{key} must be a section of `key: value` lines, not {parent[key]!r}.")
+    return parent[key]
+
+
+def _assign(raw: dict[str, Any], dotted_key: str, value: Any) -> None:
+    *parents, key = dotted_key.split(".")
+    for parent in parents:
+        raw = _section(raw, parent)
+    raw[key] = value
+
+
+@dataclass
+class _Reader:
+    """Parses each section, and deals with the keys that none of them knows."""
+
+    sections: dict[str, Section]
+    overridden: tuple[str, ...]
+
+    def read(self, raw: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        for name in raw:
+            if name not in self.sections:
+                self._report_unknown(name, self.sections)
+        augmentations = _section(raw, "augmentations")
+        by_stem = {
+            key: augmentations.pop(key)
+            for key, value in list(augmentations.items())
+            if not AUGMENTATIONS.knows(key) and (value is None or isinstance(value, dict))
+        }
+        config = {name: self._parse(name, it, _section(raw, name)) for name, it in self.sections.items()}
+
+        stems = {name.casefold(): name for name in ["all", *config["training"]["instruments"]]}
+        for key, values in by_stem.items():
+            name = f"augmentations.{key}"
+            if stem := stems.get(key.casefold()):
+                config["augmentations"][stem] = self._parse(name, STEM_AUGMENTATIONS, values or {})
+            else:
+                self._report_unknown(name, stems.values())
+        return config
+
+    def _parse(self, name: str, section: Section, values: dict[str, Any]) -> dict[str, Any]:
+        for key in values:
+            if not section.knows(key):
+                self._report_unknown(f"{name}.{key}", [*section.fields, *(k.strip("_*") for k in section.kept)])
+            elif section.drops(key) and f"{name}.{key}" in self.overridden:
+                raise UserError(f"{name}.{key} has no effect on these models, so it cannot be set.")
+        parsed = {key: parse_field(f"{name}.{key}", it, values.get(key)) for key, it in section.fields.items()}
+        return parsed | {key: value for key, value in values.items() if section.keeps(key)}
+
+    def _report_unknown(self, dotted_key: str, siblings: Iterable[str]) -> None:
+        key = dotted_key.rpartition(".")[2]
+        homes = [f"{name}.{key}" for name, section in self.sections.items() if key in section.fields]
+        advice = f" Did you mean {' or '.join(homes)}?" if homes else did_you_mean(key, siblings)
+        overridden = any(is_within(other, dotted_key) for other in self.overridden)
+        if overridden or dotted_key.startswith("model."):
+            raise UserError(f"{dotted_key} is not a config key.{advice or ' Remove it.'}")
+        log.warning(f"{dotted_key} is not a config key, and is ignored.{advice}")

@@ -1,0 +1,24 @@
+"""A model's stems, and its remainder: the input less the vocals, or less its first stem if it gives no vocals."""
+
+from ml_collections import ConfigDict
+
+
+def lead_stem(config: ConfigDict) -> str:
+    """The one that is taken from the input."""
+    stems = output_stems(config)
+    return next((name for name in stems if name.casefold() == "vocals"), stems[0])
+
+
+def remainder_name(config: ConfigDict) -> str:
+    """Never the name of one of the model's own stems."""
+    lead, taken = lead_stem(config), {name.casefold() for name in output_stems(config)}
+    others = [name for name in config.training.instruments if name != lead]
+    fitting = ["instrumental", "rest"] if lead.casefold() == "vocals" else others if len(others) == 1 else []
+    names = (*fitting, f"no_{lead}", f"not {' '.join(output_stems(config))}")
+    return next(name for name in names if name.casefold() not in taken)
+
+
+def output_stems(config: ConfigDict) -> list[str]:
+    """The stems that the model puts out, in order."""
+    target = config.training.target_instrument
+    return [target] if target else list(config.training.instruments)

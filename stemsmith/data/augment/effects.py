@@ -1,0 +1,119 @@
+"""What each effect does. All keep the audio's shape, and take their randomness from the generator alone."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from stemsmith.audio.arrays import Audio, fit_length, resample
+from stemsmith.data.augment.plan import Ranges
+
+Apply = Callable[[Audio, int, Ranges, Generator], Audio]
+
+EXTRAS = {"audiomentations": ("audiomentations", "fast_mp3_augment"), "pedalboard": ("pedalboard",)}
+"""The modules that each extra brings."""
+
+_MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
+_SLOWEST_PASS = 0.6  # from 0.5 down, the stretcher scatters phases with a generator that cannot be seeded
+_LOWEST_EQ_RATE = 22050  # a band that lies above half the rate makes its filter blow up
+
+
+class Effect(NamedTuple):
+    apply: Apply
+    extra: str | None = None
+
+
+@contextmanager
+def _global_generators(seed: int) -> Iterator[None]:
+    """audiomentations draws from these two, which are not ours to disturb."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+def _transform(name: str, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    import audiomentations
+
+    [(low, high)] = ranges.values()
+    with _global_generators(int(rng.integers(2**32))):
+        return getattr(audiomentations, name)(low, high, p=1)(np.ascontiguousarray(audio), rate)
+
+
+def _plugin(name: str, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    import pedalboard
+
+    plugin = getattr(pedalboard, name)(**{key: rng.uniform(*bounds) for key, bounds in ranges.items()})
+    return plugin(np.ascontiguousarray(audio), rate)
+
+
+def _at_rate(work_rate: int, apply: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    changed = apply(resample(audio, rate, work_rate), work_rate, ranges, rng)
+    return fit_length(resample(changed, work_rate, rate), audio.shape[1])
+
+
+def _equalise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    return _at_rate(max(rate, _LOWEST_EQ_RATE), partial(_transform, "SevenBandParametricEQ"), audio, rate, ranges, rng)
+
+
+def _add_noise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    above_zero = {key: (max(low, 1e-12), max(high, 1e-12)) for key, (low, high) in ranges.items()}  # 0 is refused
+    return _transform("AddGaussianNoise", audio, rate, above_zero, rng)
+
+
+def _stretch(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    speed = rng.uniform(*ranges["rate"])
+    passes = max(1, math.ceil(math.log(speed, _SLOWEST_PASS)))
+    each = speed ** (1 / passes)
+    for _ in range(passes):
+        audio = _transform("TimeStretch", audio, rate, {"rate": (each, each)}, rng)
+    return audio
+
+
+def _through_mp3(codec: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    """Adds the codec's artefacts and nothing else: no delay, no clipping, no change of level."""
+    length, peak = audio.shape[1], max(1.0, float(np.abs(audio).max()))
+    # The constant-bitrate codec loses the last 529 samples, and refuses less than 100 ms.
+    padded = fit_length(audio / peak, length + rate // 8)
+    coded = _at_rate(rate if rate in _MP3_RATES else 48000, codec, padded, rate, ranges, rng)[:, :length]
+    # LAME turns most bitrates down by 5%, which a separator would learn to undo. This gain fits the input best.
+    power = np.square(coded, dtype=float).sum()
+    return coded * np.float32((audio * coded).sum(dtype=float) / power) if power else coded
+
+
+def _variable_bitrate(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+    quality = min(rng.uniform(*ranges["pedalboard_mp3_compressor"]), 9.999)  # the scale's own end, 10, is refused
+    return _plugin("MP3Compressor", audio, rate, {"vbr_quality": (quality, quality)}, rng)
+
+
+_MP3 = Effect(partial(_through_mp3, partial(_transform, "Mp3Compression")), "audiomentations")
+
+EFFECTS = {
+    "channel_shuffle": Effect(lambda audio, *_: audio[::-1]),
+    "random_inverse": Effect(lambda audio, *_: audio[:, ::-1]),
+    "random_polarity": Effect(lambda audio, *_: -audio),
+    "pitch_shift": Effect(partial(_transform, "PitchShift"), "audiomentations"),
+    "seven_band_parametric_eq": Effect(_equalise, "audiomentations"),
+    "tanh_distortion": Effect(partial(_transform, "TanhDistortion"), "audiomentations"),
+    "mp3_compression": _MP3,
+    "gaussian_noise": Effect(_add_noise, "audiomentations"),
+    "time_stretch": Effect(_stretch, "audiomentations"),
+    "pedalboard_reverb": Effect(partial(_plugin, "Reverb"), "pedalboard"),
+    "pedalboard_chorus": Effect(partial(_plugin, "Chorus"), "pedalboard"),
+    "pedalboard_phazer": Effect(partial(_plugin, "Phaser"), "pedalboard"),
+    "pedalboard_distortion": Effect(partial(_plugin, "Distortion"), "pedalboard"),
+    "pedalboard_pitch_shift": Effect(partial(_plugin, "PitchShift"), "pedalboard"),
+    "pedalboard_resample": Effect(partial(_plugin, "Resample"), "pedalboard"),
+    "pedalboard_bitcrash": Effect(partial(_plugin, "Bitcrush"), "pedalboard"),
+    "pedalboard_mp3_compressor": Effect(partial(_through_mp3, _variable_bitrate), "pedalboard"),
+    "mp3_compression_on_mixture": _MP3,
+}

@@ -1,0 +1,1 @@
+"""From a dataset as it lies on disk to its songs."""

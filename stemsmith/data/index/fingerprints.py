@@ -1,0 +1,43 @@
+"""Tells whether a song's files are the same as before: by their bytes, as a dataset may be copied or moved."""
+
+import zlib
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from stemsmith.audio.reading import AudioFile
+from stemsmith.data.index.songs import Song
+from stemsmith.utils.errors import UnreadableAudio
+
+
+def fingerprint(song: Song) -> str:
+    files = (file for part in song.parts for file in part.files)
+    return "".join(f"{_checksum(file.path, _stamp(file.path)):08x}" for file in files)
+
+
+def as_it_is_now(song: Song) -> Song:
+    """A file that was replaced may have another length or format."""
+
+    def probed(file: AudioFile) -> AudioFile:
+        with suppress(UnreadableAudio):  # reading it says why
+            return AudioFile.probe(file.path, file.track)
+        return file
+
+    return song.with_files(probed)
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None
+
+
+@lru_cache(maxsize=2**16)
+def _checksum(path: Path, stamp: tuple[int, int, int] | None) -> int:
+    """Read again only when `stamp` changes."""
+    checksum = 0
+    with suppress(OSError), path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

@@ -1,0 +1,66 @@
+"""Validation songs for a run that was given none."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ml_collections import ConfigDict
+
+from stemsmith.config.stems import output_stems
+from stemsmith.data.index.layouts import Entry, Listing
+from stemsmith.data.index.stem_names import StemNames
+from stemsmith.utils.errors import UserError, counted
+
+# As the musdb package and the papers have them.
+MUSDB18_VALIDATION = (
+    *("ANiMAL - Rockshow", "Actions - One Minute Smile", "Alexander Ross - Goodbye Bolero"),
+    *("Clara Berry And Wooldog - Waltz For My Victims", "Fergessen - Nos Palpitants", "James May - On The Line"),
+    *("Johnny Lokke - Promises & Lies", "Leaf - Summerghost", "Meaxic - Take A Step"),
+    *("Patrick Talbot - A Reason To Leave", "Skelpolu - Human Mistakes", "Traffic Experiment - Sirens"),
+    *("Triviul - Angelsaint", "Young Griffo - Pennies"),
+)
+
+
+def hold_out(listing: Listing, config: ConfigDict) -> tuple[Listing, Listing]:
+    """The songs to train on, and those to validate on.
+
+    The choice goes into `run.held_out`, so that a resumed run never validates on songs that it has trained on.
+    """
+    if not listing.whole_songs:
+        raise UserError("Dataset types 2 and 3 have no whole songs to hold out. Give --valid_path.")
+    entries = listing.entries
+    titles, why = {it.title for it in entries} & set(config.run.held_out or ()), "by run.held_out"
+    if not titles:
+        usual = {it.title for it in entries if it.title.rpartition("/")[2] in MUSDB18_VALIDATION}
+        titles, why = usual, "MUSDB18's usual validation songs"
+    if not titles:
+        titles, why = _seeded_share(entries, config), "by training.valid_share and --seed"
+    training, held = [it for it in entries if it.title not in titles], [it for it in entries if it.title in titles]
+    if not (training and held):
+        raise UserError(
+            f"Holding out a song that can be scored would leave none to train on, of {len(entries)} in all, or none "
+            "for some folder or stem. Give --valid_path."
+        )
+    config.run.held_out = sorted(titles)
+    note = f"No --valid_path, so {counted(len(held), 'song')} held out ({why}): {'; '.join(it.name for it in held)}."
+    return replace(listing, entries=training), replace(listing, entries=held, notes=[note])
+
+
+def _seeded_share(entries: Sequence[Entry], config: ConfigDict) -> set[str]:
+    """By title, so that the choice is the same wherever the songs lie, and a second copy of a song goes with it."""
+    names, outputs = StemNames(config), set(output_stems(config))
+    supplies: defaultdict[str, set[str | int]] = defaultdict(set)
+    for entry in entries:
+        supplies[entry.title] |= {entry.root, *names.assign(entry.parts, entry.has_fine_stems)}
+    left, wanted = Counter(it for own in supplies.values() for it in own), config.training.valid_share * len(supplies)
+    titles: set[str] = set()
+    for title in sorted(supplies, key=lambda it: hashlib.sha256(ascii((config.run.seed, it)).encode()).digest()):
+        if (
+            len(titles) < max(1, round(wanted))
+            and supplies[title] & outputs
+            and all(left[it] > 1 for it in supplies[title])
+        ):
+            titles.add(title)
+            left.subtract(supplies[title])
+    return titles

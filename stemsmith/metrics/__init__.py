@@ -1,0 +1,1 @@
+"""The scores of an estimate against its reference."""

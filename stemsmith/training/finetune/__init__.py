@@ -1,0 +1,1 @@
+"""Starting from another model's weights, or from its stems."""

@@ -1,0 +1,150 @@
+"""A teacher makes stems for songs that have none.
+
+It separates each song once, whole, into a cache. So it may be of any type, size and sample rate, and costs a training
+step neither time nor memory.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from stemsmith.audio.arrays import gain_to_fit, resample
+from stemsmith.audio.finding import is_recording
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.writing import write_audio
+from stemsmith.checkpoints.weights import fingerprint
+from stemsmith.config.loading import plain, separation_chunk
+from stemsmith.config.stems import output_stems
+from stemsmith.data.index.file_index import Indexed, index_files
+from stemsmith.data.index.layouts import Source
+from stemsmith.data.index.songs import Song, SongIndex, Stem
+from stemsmith.data.index.stem_names import MIXTURE, stem_key
+from stemsmith.separation.loading import load
+from stemsmith.separation.separator import NonFiniteOutput, Separator
+from stemsmith.utils.cache import cache_folder
+from stemsmith.utils.distributed.ranks import Ranks, own_share
+from stemsmith.utils.errors import UnreadableAudio, UserError, counted, some_of
+from stemsmith.utils.files import as_paths, make_output_folder, walk
+from stemsmith.utils.log import log
+
+REMAINDER = ".remainder"
+"""What the student's stems leave of a song. It joins the mixture, and no stem can have this name."""
+_MEAN_THE_REST = ("other", "instrumental", "accompaniment", "rest")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeacherSongs(SongIndex):
+    parts: list[str]
+    teacher: str
+    """A digest of all that shapes its stems."""
+
+
+def label_by_teacher(config: ConfigDict, device: torch.device, ranks: Ranks, most: int | None = None) -> TeacherSongs:
+    songs = ranks.on_all(lambda: _plain_songs(config)[:most])
+    teacher = ranks.on_all(lambda: _Teacher(config, device))
+    missing = [song for song in songs if not teacher.has_split(song)]
+    ranks.gather(None)  # all have looked before any writes, so their shares agree
+    if missing:
+        log.info(f"The teacher separates {counted(len(missing), 'song')} into {teacher.folder}")
+    shown = tqdm(own_share(missing), desc="teacher", unit="song", disable=None if ranks.is_main and missing else True)
+    problems = ranks.gather(ranks.on_all(lambda: [problem for song in shown if (problem := teacher.split(song))]))
+    notes = [f"Left out. {problem}" for share in problems for problem in share]
+    unlabelled = ranks.on_all(lambda: teacher.as_songs(songs, with_loudness=config.audio.min_mean_abs > 0))
+    if not unlabelled:
+        raise UserError(f"The teacher could separate none of the unlabelled songs. {some_of(notes, 1)}")
+    return TeacherSongs(unlabelled, notes, parts=teacher.parts, teacher=teacher.folder.name)
+
+
+def _plain_songs(config: ConfigDict) -> list[Path]:
+    """Every audio file. Of a folder that holds a mixture, only that."""
+    stems, songs = {stem_key(name) for name in config.training.instruments}, []
+    for root in as_paths(config.run.unlabelled_path):
+        for _, files in walk(root):
+            audio = list(filter(is_recording, files))
+            songs += [file for file in audio if stem_key(file.stem) == MIXTURE][:1] or audio
+    if not songs:
+        raise UserError(f"There is no audio in {some_of(config.run.unlabelled_path)}. Check --unlabelled_path.")
+    if single := [file for file in songs if stem_key(file.stem) in stems]:
+        raise UserError(
+            f"--unlabelled_path is for whole songs, but holds stems: {some_of(single, 2)}. Use --data_path."
+        )
+    return list(dict.fromkeys(songs))
+
+
+class _Teacher:
+    def __init__(self, config: ConfigDict, device: torch.device) -> None:
+        try:
+            self.separator = load(config.run.teacher, config.run.teacher_config_path, device)
+        except UserError as error:
+            raise UserError(f"The teacher: {str(error).replace('--config_path', '--teacher_config_path')}") from error
+        self.recipes = {name: _recipe(name, config, self.separator) for name in output_stems(config)}
+        self.parts, self.rate = [*self.recipes, REMAINDER], config.audio.sample_rate
+        own = self.separator.config
+        network = dict(sorted(plain(own.model).items()))  # the order of its keys must not cost the cache
+        method = plain([network, own.audio.sample_rate, separation_chunk(own), own.inference.num_overlap])
+        method += [own.inference.normalize, self.separator.stems, self.recipes, self.rate]
+        self.folder = cache_folder("teachers") / _digest(fingerprint(self.separator.model.state_dict()), method)
+
+    def has_split(self, song: Path) -> bool:
+        return song.exists() and all(file.exists() for file in self._files(song).values())
+
+    def split(self, song: Path) -> str | None:
+        """Returns the reason, if it cannot."""
+        try:
+            file = AudioFile.probe(song).warn_of_flaw()
+            mixture = resample(file.decode(), file.sample_rate, self.rate)
+            estimates = self.separator.separate(mixture, self.rate)
+        except (UnreadableAudio, NonFiniteOutput) as error:
+            return f"{song.name}: {error}"
+        stems = {}
+        for name, (is_rest, theirs) in self.recipes.items():
+            total = sum((estimates[it] for it in theirs), start=0 * mixture)
+            stems[name] = mixture - total if is_rest else total
+        stems[REMAINDER] = mixture - sum(stems.values(), start=0 * mixture)
+        gain = gain_to_fit(stems.values())
+        for name, path in self._files(song).items():
+            make_output_folder(path.parent)
+            write_audio(path, gain * stems[name], self.rate, "PCM_16")
+        return None
+
+    def as_songs(self, songs: Sequence[Path], with_loudness: bool) -> list[Song]:
+        paths = {song: self._files(song) for song in songs if self.has_split(song)}
+        files = index_files(self.folder, (Source(it) for own in paths.values() for it in own.values()), with_loudness)
+
+        def stem(path: Path) -> Stem:
+            if not isinstance(found := files[Source(path)], Indexed):
+                raise UserError(f"{found} Delete {path.parent}, and the teacher makes it again.")
+            return Stem([found])
+
+        return [Song(song.name, {name: stem(it) for name, it in own.items()}) for song, own in paths.items()]
+
+    def _files(self, song: Path) -> dict[str, Path]:
+        status = song.stat()
+        folder = self.folder / f"{song.stem[:40]}-{_digest(song.resolve(), status.st_size, status.st_mtime_ns)}"
+        return {name: folder / f"{name}.flac" for name in self.parts}
+
+
+def _recipe(stem: str, config: ConfigDict, teacher: Separator) -> tuple[bool, list[str]]:
+    """A student's stem is one of the teacher's, or else what some of them leave of the mixture."""
+    theirs = {name.casefold(): name for name in teacher.stems}
+    their_instruments = {name.casefold() for name in teacher.config.training.instruments}
+    others = [name.casefold() for name in config.training.instruments if name != stem]
+    same_parts = their_instruments == {stem.casefold(), *others}
+    # One model's `other` is not another's, unless both split a song alike.
+    if stem.casefold() in theirs and (same_parts or stem.casefold() not in _MEAN_THE_REST):
+        return False, [theirs[stem.casefold()]]
+    if (same_parts or stem.casefold() in _MEAN_THE_REST) and others and all(name in theirs for name in others):
+        return True, [theirs[name] for name in others]
+    raise UserError(
+        f"The teacher gives {', '.join(teacher.stems)}, from which the student's {stem} cannot be made. "
+        "Change training.instruments or training.target_instrument, or use another teacher."
+    )
+
+
+def _digest(*traits: object) -> str:
+    return hashlib.sha256(repr(traits).encode()).hexdigest()[:16]

@@ -1,0 +1,127 @@
+"""Shows and records a run's progress: the bar, `metrics.jsonl` and any dashboards."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Protocol
+
+from tqdm import tqdm
+
+from stemsmith.audio.arrays import Audio
+from stemsmith.training.logging import metrics_file
+from stemsmith.training.state import global_batch
+from stemsmith.training.trainer import Step, Trainer
+from stemsmith.utils.devices import peak_memory_gib
+from stemsmith.utils.log import log
+
+Row = dict[str, float | None]
+Clips = Mapping[str, tuple[Audio, int]]
+"""By name, audio with its sample rate."""
+
+
+class Dashboard(Protocol):
+    name: str
+
+    def open(self, step: int) -> None: ...
+    def log(self, step: int, values: Mapping[str, float], clips: Clips) -> None: ...
+    def close(self, failed: bool) -> None: ...
+
+
+class Monitor:
+    """Nothing that goes wrong here stops training. On ranks other than the main one, it only counts."""
+
+    def __init__(self, trainer: Trainer, metrics_path: Path, dashboards: list[Dashboard]) -> None:
+        self.trainer, self.metrics_path = trainer, metrics_path
+        self.dashboards = dashboards if trainer.ranks.is_main else []
+        self._started = time.monotonic()
+        self._pending: list[tuple[float, float, float, float]] = []  # loss, norm, seconds, seconds waited
+        self._terms: dict[str, list[float]] = {}
+        self._complained: set[str] = set()
+
+    @contextmanager
+    def watching(self, step: int, total_steps: int) -> Iterator[None]:
+        self.dashboards = [it for it in self.dashboards if self._attempt(it.name, partial(it.open, step))]
+        self._bar = tqdm(
+            initial=step,
+            total=total_steps,
+            unit="step",
+            smoothing=0,  # so that the time left counts validation
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+            maxinterval=60,
+            dynamic_ncols=True,
+            disable=not self.trainer.ranks.is_main,
+        )
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            self._bar.close()
+            for dashboard in self.dashboards:
+                self._attempt(dashboard.name, partial(dashboard.close, failed))
+
+    def count(self, step: Step, epoch: int, seconds: float, waited: float) -> None:
+        self._pending.append((step.loss, step.grad_norm, seconds, waited))
+        for name, value in step.terms.items():
+            self._terms.setdefault(name, []).append(value)
+        self._bar.set_description(f"epoch {epoch}", refresh=False)
+        self._bar.set_postfix(loss=_finite_mean(loss for loss, *_ in self._pending), refresh=False)
+        self._bar.update()
+
+    def take_averages(self) -> Row:
+        """The training figures since the last call."""
+        if not self._pending:
+            return {}
+        losses, norms, seconds, waits = zip(*self._pending, strict=True)
+        terms, self._pending, self._terms = self._terms, [], {}
+        config = self.trainer.config
+        samples = len(losses) * global_batch(config, self.trainer.ranks.size) * config.audio.chunk_size
+        return {
+            "train/loss": _finite_mean(losses),
+            **{f"train/loss/{name}": _finite_mean(values) for name, values in terms.items()},
+            "train/grad_norm": _finite_mean(norms),
+            "train/lr": self.trainer.optimization.lr,
+            "train/audio_seconds_per_second": samples / config.audio.sample_rate / sum(seconds),
+            "train/data_wait_share": sum(waits) / sum(seconds),
+            "train/peak_memory_gib": peak_memory_gib(self.trainer.device),
+        }
+
+    def record(self, step: int, values: Mapping[str, float | None], clips: Clips) -> None:
+        """At most once a step, so that everything shares one axis."""
+        if self.trainer.ranks.is_main:
+            row = {"step": step, "seconds": round(time.monotonic() - self._started, 2), **values}
+            self._attempt(self.metrics_path.name, partial(metrics_file.append, self.metrics_path, row))
+        numbers = {name: value for name, value in values.items() if value is not None}
+        for dashboard in self.dashboards:
+            self._attempt(dashboard.name, partial(dashboard.log, step, numbers, clips))
+
+    def state_dict(self) -> dict[str, Any]:
+        terms = {name: list(values) for name, values in self._terms.items()}
+        return {"seconds": time.monotonic() - self._started, "pending": list(self._pending), "terms": terms}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self._started, self._pending = time.monotonic() - saved["seconds"], list(saved["pending"])
+        # A state without terms is from when the loss was one term.
+        names = self.trainer.loss.names
+        whole = {names[0]: [loss for loss, *_ in self._pending]} if len(names) == 1 else {}
+        self._terms = {name: list(values) for name, values in saved.get("terms", whole).items()}
+
+    def _attempt(self, name: str, action: Callable[[], None]) -> bool:
+        try:
+            action()
+        except Exception as error:
+            if name not in self._complained:
+                log.warning(f"Logging to {name} failed, and training goes on: {error}")
+                self._complained.add(name)
+            return False
+        return True
+
+
+def _finite_mean(values: Iterable[float]) -> float | None:
+    finite = [value for value in values if math.isfinite(value)]
+    return fmean(finite) if finite else None

@@ -1,0 +1,92 @@
+"""What a run is about to do, in a few lines."""
+
+from ml_collections import ConfigDict
+from torch import nn
+
+from stemsmith.checkpoints.lora import Lora
+from stemsmith.config.stems import output_stems
+from stemsmith.data.augment.augmenter import Augmenter
+from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.index.songs import SongIndex
+from stemsmith.losses.table import describe_loss
+from stemsmith.training.datasets import Datasets
+from stemsmith.training.finetune.prepare import Adapters
+from stemsmith.training.state import global_batch, steps_per_epoch
+from stemsmith.training.trainer import Trainer
+from stemsmith.utils.devices import describe_device
+from stemsmith.utils.errors import counted, some_of
+from stemsmith.utils.hardware import has_fast
+
+
+def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: int, adapters: Adapters | None) -> str:
+    training, validation, unlabelled = datasets.training, datasets.validation, datasets.unlabelled
+    config, ranks = trainer.config, trainer.ranks.size
+    settings, audio = config.training, config.audio
+    kind = DATASET_TYPES[config.run.dataset_type]
+    mixing = kind.description + (f", folders weighted {config.run.data_weights}" if config.run.data_weights else "")
+    excerpt = f", cut to the middle {settings.valid_max_seconds:g} s of each" if settings.valid_max_seconds else ""
+    factors = f"{settings.batch_size} x {settings.gradient_accumulation_steps} accumulated"
+    factors += f" x {ranks} ranks" if ranks > 1 else ""
+    epochs = f"{counted(settings.num_epochs, 'epoch')} of {counted(steps_per_epoch(config), 'step')}"
+    rates = " and ".join(f"{lr:g}" for lr in dict.fromkeys(trainer.optimization.base_lrs))
+    scale = trainer.schedule.plateau.scale
+    plateau = "slowing on a plateau" + (f" (now at {scale:.3g} of the rate below)" if scale != 1 else "")
+    chunk_seconds = audio.chunk_size / audio.sample_rate
+    emulated = "" if has_fast(trainer.precision, trainer.device) else ", emulated here: fp32 would be faster"
+    rows = {
+        "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
+        "weights": weights,
+        "parameters": _parameters(trainer.model),
+        "frozen": _frozen(trainer.model) if trainer.frozen else "",
+        "LoRA": _adapters(adapters.lora) if adapters else "",
+        "device": describe_device(trainer.device) + (f", the first of {ranks} ranks" if ranks > 1 else ""),
+        "precision": trainer.precision + (" with GradScaler" if trainer.scaler.is_enabled() else "") + emulated,
+        "training": f"{_amount(training, kind.unit)}, {mixing}, {counted(workers, 'loader worker')}"
+        if training.songs
+        else "",
+        "unlabelled": f"{_amount(unlabelled)}, {datasets.unlabelled_share:.0%} of the examples" if unlabelled else "",
+        "converted": _conversions(training, audio),
+        "augmentations": ", ".join(Augmenter(config).active()),
+        "validation": _amount(validation) + excerpt,
+        "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s",
+        "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else plateau}",
+        "optimizer": f"{settings.optimizer} at {rates}" + (", sharded" if trainer.optimization.sharded else ""),
+        "EMA": settings.ema_momentum or "off",
+        "loss": describe_loss(config),
+        "run folder": config.run.results_path,
+    }
+    return "\n".join(f"{label:<17}{text}" for label, text in rows.items() if text)
+
+
+def _parameters(model: nn.Module) -> str:
+    def count(module: nn.Module) -> int:
+        return sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
+
+    parts = ", ".join(f"{name} {count(child):,}" for name, child in model.named_children() if count(child))
+    return f"{count(model):,}" + (f" ({parts})" if parts else "")
+
+
+def _frozen(model: nn.Module) -> str:
+    count = sum(parameter.numel() for parameter in model.parameters() if not parameter.requires_grad)
+    return f"{count:,} more, {count / sum(it.numel() for it in model.parameters()):.1%} of all"
+
+
+def _adapters(lora: Lora) -> str:
+    variants = [name for key, name in (("use_dora", "DoRA"), ("use_rslora", "rsLoRA")) if lora.options[key]]
+    layers = f"rank {lora.options['r']} on {counted(len(lora.targets), 'layer')}"
+    return ", ".join([layers, *variants]) + (f"; in full: {some_of(lora.in_full)}" if lora.in_full else "")
+
+
+def _amount(index: SongIndex, noun: str = "song") -> str:
+    minutes = index.seconds / 60
+    length = f"{minutes / 60:.1f} h" if minutes >= 120 else f"{minutes:.1f} min"
+    return f"{counted(len(index.songs), noun)}, {length}"
+
+
+def _conversions(index: SongIndex, audio: ConfigDict) -> str:
+    files = [file for song in index.songs for stem in song.stems.values() for file in stem.files]
+    counts = {
+        f"{audio.sample_rate} Hz": sum(file.sample_rate != audio.sample_rate for file in files),
+        "stereo" if audio.num_channels == 2 else "mono": sum(file.channels != audio.num_channels for file in files),
+    }
+    return ", ".join(f"{counted(count, 'file')} to {form}" for form, count in counts.items() if count)

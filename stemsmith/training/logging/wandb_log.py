@@ -1,0 +1,92 @@
+"""The wandb dashboard. Its options stay out of the config, so that no shared file can start an upload."""
+
+import os
+import secrets
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from stemsmith.config.loading import plain
+from stemsmith.training.logging.monitor import Clips
+from stemsmith.utils.files import PathLike, make_output_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class WandbOptions:
+    """The `--wandb_*` flags."""
+
+    key: str | None = field(default=None, repr=False)
+    offline: bool = False
+    project: str | None = None
+    group: str | None = None
+    run_name: str | None = None
+    tags: Sequence[str] = ()
+    dir: PathLike | None = None
+
+
+class WandbLog:
+    """Exists without options too, to carry the run's identity through a job that has wandb off."""
+
+    name = "wandb"
+
+    def __init__(self, options: WandbOptions | None, config: ConfigDict, run_folder: Path) -> None:
+        self.options, self.config, self.run_folder = options or WandbOptions(), config, run_folder
+        self.identity: dict[str, str] = {}
+
+    @property
+    def project(self) -> str:
+        return self.options.project or self.identity.get("project") or os.environ.get("WANDB_PROJECT", "stemsmith")
+
+    def open(self, step: int) -> None:
+        # Crash reports would contact the network even from an offline run.
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.setdefault("WANDB_FINISH_TIMEOUT", "300")  # or a lost connection keeps a rented GPU busy for ever
+        import wandb  # slow to import
+
+        options, resuming = self.options, bool(self.identity)
+        sys.argv[:] = map(self._hide_key, sys.argv)  # wandb stores and uploads the command line
+        self.identity = {"id": self.identity.get("id", secrets.token_hex(4)), "project": self.project}
+        try:
+            self.run = wandb.init(
+                id=self.identity["id"],
+                resume="allow" if resuming and not options.offline else None,  # offline, `wandb sync` joins by id
+                project=self.project,
+                group=options.group or None,
+                name=options.run_name or (None if resuming else self.run_folder.resolve().name),
+                tags=list(options.tags) or None,
+                dir=make_output_folder(options.dir or self.run_folder),
+                config=plain(self.config),
+                allow_val_change=True,
+                mode="offline" if options.offline else None,
+                # Passed here, not to `wandb.login`, which would leave it in ~/.netrc on a rented machine.
+                settings=wandb.Settings(api_key=options.key, console="off", quiet=True),
+            )
+        except Exception as error:
+            raise RuntimeError(self._hide_key(str(error))) from None
+        self._first_new_step = self.run.step  # asked once: with wandb's service gone, asking blocks
+
+    def log(self, step: int, values: Mapping[str, float], clips: Clips) -> None:
+        import wandb
+
+        if step < self._first_new_step:  # a killed job got this far, and wandb's history only grows
+            return
+        audio = {
+            f"audio/{name}": wandb.Audio(clip.T.clip(-1, 1), sample_rate=rate, caption=name)
+            for name, (clip, rate) in clips.items()
+        }
+        self.run.log({**values, **audio}, step=step, commit=True)
+
+    def close(self, failed: bool) -> None:
+        self.run.finish(exit_code=int(failed))
+
+    def state_dict(self) -> dict[str, str]:
+        return self.identity
+
+    def load_state_dict(self, saved: dict[str, str]) -> None:
+        self.identity = saved
+
+    def _hide_key(self, text: str) -> str:
+        return text.replace(self.options.key, "<hidden>") if self.options.key else text

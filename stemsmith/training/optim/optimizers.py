@@ -1,0 +1,164 @@
+"""The optimizers that a config can name, and the parameter groups that it asks for."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import torch
+from ml_collections import ConfigDict
+from torch import nn
+from torch.optim import Optimizer
+
+from stemsmith.config.loading import plain
+from stemsmith.config.schema import MUON_SECTIONS
+from stemsmith.training.optim import muon
+from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.fields import Field, parse_field, several, text
+from stemsmith.utils.names import is_within
+
+
+@dataclass(frozen=True)
+class Kind:
+    path: str
+    extra: str | None = None
+    """The optional install that brings it."""
+    running: tuple[str, ...] = ()
+    """Keys of its parameter groups that are state, not settings."""
+    fuses: bool = False
+
+
+OPTIMIZERS = {
+    "adam": Kind("torch.optim.Adam", fuses=True),
+    "adamw": Kind("torch.optim.AdamW", fuses=True),
+    "radam": Kind("torch.optim.RAdam"),
+    "rmsprop": Kind("torch.optim.RMSprop"),
+    "sgd": Kind("torch.optim.SGD"),
+    "muon": Kind("stemsmith.training.optim.muon.Muon"),
+    "prodigy": Kind("prodigyopt.Prodigy", "prodigy", running=("d", "d_max", "d_numerator", "k")),
+    "adamw8bit": Kind("bitsandbytes.optim.AdamW8bit", "8bit"),
+}
+
+
+def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimizer:
+    settings, options = config.training, plain(config.optimizer)
+    name = settings.optimizer
+    optimizer_class = _import(name)
+    if name == "prodigy" and (settings.shard_optimizer or settings.lr_by_module):
+        raise UserError(
+            "prodigy finds one step size for all. Unset training.shard_optimizer and training.lr_by_module."
+        )
+    if name == "muon":
+        modules = parse_field("optimizer.muon_modules", Field(several(text)), options.pop("muon_modules", None))
+        # The recipes name `layers`. A network of the user's own that has none is left to AdamW.
+        if unknown := set(modules or ()) - dict(model.named_modules()).keys() - {"layers"}:
+            raise UserError(f"optimizer.muon_modules names {min(unknown)}, which is no module. Try layers.")
+        groups, options = _groups(model, settings, _muon_sections(options), modules), {}
+    else:
+        # A recipe's settings for Muon must not stand in the way of `--set training.optimizer=...`.
+        options = {key: it for key, it in options.items() if key not in MUON_SECTIONS}
+        _check_keys("optimizer", options, inspect.signature(optimizer_class).parameters.keys() - {"params", "lr"})
+        groups = _groups(model, settings, {})
+    if OPTIMIZERS[name].fuses and not {"fused", "foreach", "differentiable"} & options.keys() and _can_fuse(model):
+        options["fused"] = True
+    try:
+        _trial_step(optimizer_class, groups, settings.lr, options)
+        if shard:
+            from torch.distributed.optim import ZeroRedundancyOptimizer  # slow to import
+
+            return ZeroRedundancyOptimizer(groups, optimizer_class, lr=settings.lr, **options)
+        return optimizer_class(groups, lr=settings.lr, **options)
+    except (TypeError, ValueError, IndexError, RuntimeError) as error:
+        raise UserError(f"{name} cannot start with the optimizer section {options}: {error}.") from error
+
+
+def _can_fuse(model: nn.Module) -> bool:
+    return all(it.is_floating_point() and (it.is_cpu or it.is_cuda) for it in model.parameters() if it.requires_grad)
+
+
+def _trial_step(optimizer_class: Any, groups: list[dict[str, Any]], lr: float, options: Mapping[str, Any]) -> None:
+    """Step on stand-ins, since many a wrong setting fails only then."""
+    stand_ins = [group | {"params": [nn.Parameter(torch.ones_like(group["params"][0]))]} for group in groups]
+    for group in stand_ins:
+        group["params"][0].sum().backward()
+    optimizer_class(stand_ins, lr=lr, **options).step()
+
+
+def _import(name: str) -> Any:
+    if name not in OPTIMIZERS:
+        raise UserError(f"training.optimizer is {name}, which is not supported. Use one of {', '.join(OPTIMIZERS)}.")
+    module, _, class_name = OPTIMIZERS[name].path.rpartition(".")
+    try:
+        with _without_hub_kernels() if name == "adamw8bit" else nullcontext():
+            return getattr(import_module(module), class_name)
+    except ImportError as error:
+        install = f'pip install ".[{OPTIMIZERS[name].extra}]"'
+        raise UserError(f"The optimizer {name} is an extra ({error}). In the checkout, run {install}.") from error
+
+
+@contextmanager
+def _without_hub_kernels() -> Iterator[None]:
+    """On some CPUs, importing bitsandbytes fetches code from the Hub for 4-bit layers, or warns that it cannot."""
+    logger = logging.getLogger("bitsandbytes.backends.cpu.ops")
+    was_disabled, logger.disabled = logger.disabled, True
+    installed = sys.modules.get("kernels")
+    sys.modules["kernels"] = None  # type: ignore[assignment]  # makes its import fail
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+        del sys.modules["kernels"]
+        sys.modules.update({"kernels": installed} if installed else {})
+
+
+def _check_keys(section: str, options: Mapping[str, Any], accepted: Collection[str]) -> None:
+    for key in options:
+        if key not in accepted:
+            advice = " Set training.lr." if key == "lr" else did_you_mean(key, accepted)
+            raise UserError(f"{section}.{key} is not an option of this optimizer.{advice}")
+
+
+def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """AdamW's options may also stand outside the groups, and then go to each group that has them."""
+    if options.get("amsgrad"):
+        raise UserError("optimizer.amsgrad is not an option of muon. Set training.optimizer=adamw.")
+    without_effect = "amsgrad", "fused", "foreach"
+    _check_keys("optimizer", options, [*muon.DEFAULTS, *muon.DEFAULTS["adam_group"], *without_effect])
+    sections = {}
+    for name, defaults in muon.DEFAULTS.items():
+        given = options.get(name) or {}
+        if not isinstance(given, dict) or any(isinstance(value, (str, dict)) for value in given.values()):
+            raise UserError(f"optimizer.{name} must be a section of numbers and switches, not {given!r}.")
+        if given.get("weight_decouple"):  # it always is
+            del given["weight_decouple"]
+        _check_keys(f"optimizer.{name}", given, ["lr", *defaults])
+        sections[name] = {key: options.get(key, default) for key, default in defaults.items()} | given
+    return sections
+
+
+def _groups(
+    model: nn.Module,
+    settings: ConfigDict,
+    muon_sections: Mapping[str, dict[str, Any]],
+    muon_modules: list[str] | None = None,
+) -> list[dict[str, Any]]:
+    """One group for each combination of settings. A parameter follows the longest module name that holds it."""
+    by_module = plain(settings.lr_by_module) or {}
+    unmatched = set(by_module)
+    groups: dict[tuple[str, str], dict[str, Any]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            holders = [module for module in by_module if is_within(name, module)]
+            unmatched -= set(holders)
+            module = max(holders, key=len, default="")
+            section = muon.group_of(name, parameter, muon_modules) if muon_sections else ""
+            options = muon_sections.get(section, {}) | ({"lr": by_module[module]} if module else {})
+            groups.setdefault((module, section), {"params": [], **options})["params"].append(parameter)
+    for module in unmatched:
+        advice = did_you_mean(module, dict(model.named_modules()))
+        raise UserError(f"training.lr_by_module names {module}, which holds no trainable parameter.{advice}")
+    return [groups[key] for key in sorted(groups, key=lambda key: (key[0], key[1] != "muon_group"))]

@@ -1,0 +1,187 @@
+"""Validation inside a run: scores the raw and the averaged weights, and picks the better."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+from torch import Tensor, nn
+
+from stemsmith.audio.arrays import Audio
+from stemsmith.config.stems import output_stems
+from stemsmith.data.batches import collate
+from stemsmith.data.examples import ExampleSource
+from stemsmith.data.index.fingerprints import as_it_is_now, fingerprint
+from stemsmith.data.index.songs import Song
+from stemsmith.evaluation.recording import SongReader, scored_remainder
+from stemsmith.evaluation.scores import Averages, FolderScores, Scores, SongResult, pool
+from stemsmith.evaluation.scoring import Scorer, separating
+from stemsmith.evaluation.validation import songs_by_folder, with_progress
+from stemsmith.metrics.table import metrics_to_score
+from stemsmith.separation.batching import Batcher
+from stemsmith.separation.separator import NonFiniteOutput, OutOfMemory, Separator
+from stemsmith.training.logging.monitor import Clips, Row
+from stemsmith.training.monitored_metric import MonitoredMetric
+from stemsmith.training.trainer import Trainer
+from stemsmith.utils.devices import autocast
+from stemsmith.utils.errors import UnreadableAudio, UserError
+from stemsmith.utils.files import as_paths
+from stemsmith.utils.log import log
+from stemsmith.utils.signals import StopRequest
+
+BATCH_NORM_BATCHES = 16
+CLIP_SONGS, CLIP_SECONDS = 2, 8
+
+
+class Interrupted(UserError):
+    """A stop signal came. A pre-empted job has seconds to save, and validation can take minutes."""
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    scores: dict[str, Scores]
+    """Under `raw` and `ema`."""
+    winner: str
+    model: nn.Module
+    score: float
+    """The winner's, by the run's monitored metric."""
+    songs: list[str]
+    """The fingerprints of those that were scored, sorted."""
+
+    def as_row(self, is_partial: bool = False) -> Row:
+        """A partial one goes under names of its own, so that no curve or dashboard mixes the two."""
+        row: Row = {}
+        for weights, scores in self.scores.items():
+            prefix = ("partial_" if is_partial else "") + ("valid" if weights == "raw" else "valid_ema")
+            row |= _named(prefix, scores)
+            for label, folder in scores["folders"].items():
+                row |= _named(f"{prefix}/folders/{label}", folder)
+        return row
+
+
+def _named(prefix: str, scores: Averages | FolderScores) -> Row:
+    row: Row = {}
+    for metric, mean in scores["mean"].items():
+        row[f"{prefix}/{metric}"] = mean
+        row |= {f"{prefix}/{metric}/{stem}": metrics[metric] for stem, metrics in scores["stems"].items()}
+    return row
+
+
+class _Share(NamedTuple):
+    """What one rank found."""
+
+    results: dict[str, dict[str, SongResult | str]]
+    """By weights, then by song: its result, or why it could not be read."""
+    problems: dict[str, str]
+    """Why the run should go on without these weights' score."""
+    fingerprints: dict[str, str]
+
+
+class Validator:
+    def __init__(
+        self, config: ConfigDict, trainer: Trainer, songs: Sequence[Song], examples: ExampleSource, stop: StopRequest
+    ) -> None:
+        self.config, self.trainer, self.songs, self.examples, self.stop = config, trainer, songs, examples, stop
+        self._batcher = Batcher(trainer.device, config.inference.batch_size)  # one that was halved stays so
+        self._own = songs[trainer.ranks.rank :: trainer.ranks.size]
+        self._at_start = {song.name: fingerprint(song) for song in self._own}
+        self.all_songs = sorted(it for share in trainer.ranks.gather(self._at_start) for it in share.values())
+        """Their fingerprints when the job began."""
+
+    def validate(self) -> ValidationResult | None:
+        """The same on every rank. None where no weights got a score."""
+        config, ranks, ema = self.config, self.trainer.ranks, self.trainer.ema
+        models = {"raw": self.trainer.model} | ({"ema": ema.module} if ema is not None and ema.n_averaged else {})
+        everyone = ranks.gather(ranks.on_all(partial(self._score_share, models)))
+        monitored = MonitoredMetric.of(config)
+        folders = songs_by_folder(self.songs, as_paths(config.run.valid_path or []))
+        scores, figures = {}, {}
+        for name in models:
+            if problem := next((share.problems[name] for share in everyone if name in share.problems), None):
+                self._warn(f"The {name} weights got no score. {problem}")
+                continue
+            results = {song: it for share in everyone for song, it in share.results[name].items()}
+            in_order = {song.name: results[song.name] for song in self.songs}
+            scores[name] = pool(in_order, output_stems(config), scored_remainder(config), folders)
+            if (figure := monitored.read(scores[name])) is not None:
+                figures[name] = figure
+        if not figures:
+            self._warn("This validation gave no score, so no best checkpoint. Silent stems are never scored.")
+            return None
+        winner = max(figures, key=figures.__getitem__)
+        scored = sorted(it for share in everyone for it in share.fingerprints.values())
+        return ValidationResult(scores, winner, models[winner], figures[winner], scored)
+
+    def clips(self, result: ValidationResult) -> Clips:
+        """The middle of the first few songs, mixed and as the winner separates it."""
+        separator = self._separator(result.model)
+        scored = [song for song in self.songs if song.name in result.scores[result.winner]["songs"]]
+        clips: dict[str, tuple[Audio, int]] = {}
+        for number, song in enumerate(scored[:CLIP_SONGS], start=1):
+            try:
+                mixture, _, rate = SongReader(song, self.config, CLIP_SECONDS).hold()
+                stems = separator.separate(mixture, rate)
+            except UserError as error:
+                log.warning(f"No clip of {song.name}: {error}")
+                continue
+            clips |= {f"song{number}/{name}": (audio, rate) for name, audio in {"mixture": mixture, **stems}.items()}
+        return clips
+
+    def _separator(self, model: nn.Module) -> Separator:
+        separator = Separator(model, self.config, self.trainer.device)
+        separator.batcher = self._batcher
+        return separator
+
+    def _score_share(self, models: dict[str, nn.Module]) -> _Share:
+        config, trainer = self.config, self.trainer
+        share = _Share({name: {} for name in models}, {}, {})
+        if trainer.ema is not None and "ema" in models:
+            with self._surviving("ema", share.problems), autocast(trainer.device, trainer.precision):
+                trainer.ema.fit_batch_norm(self._training_mixtures())
+        metrics = metrics_to_score([*(config.run.metrics or ()), config.run.metric_for_scheduler])
+        scorer = Scorer(config, metrics, trainer.device)
+        for song in self._until_stopped(self._own):
+            now = fingerprint(song)
+            current = song if now == self._at_start[song.name] else as_it_is_now(song)
+            reader, result = SongReader(current, config, config.training.valid_max_seconds), None
+            try:
+                for name in (it for it in models if it not in share.problems):
+                    with self._surviving(name, share.problems):
+                        result = scorer.score_song(reader, separating(self._separator(models[name])), earlier=result)
+                        share.results[name][song.name] = result
+                share.fingerprints[song.name] = now
+            except UnreadableAudio as error:
+                log.warning(f"{song.name} is not scored. {error}")
+                for results in share.results.values():
+                    results[song.name] = str(error)
+        return share
+
+    @contextmanager
+    def _surviving(self, name: str, problems: dict[str, str]) -> Iterator[None]:
+        """Note an error that costs these weights their score, but not the run its life."""
+        try:
+            yield
+        except NonFiniteOutput as error:
+            problems[name] = str(error)
+        except Exception as error:
+            survivable = isinstance(error, OutOfMemory) or not isinstance(error, UserError)
+            if not (survivable and self.config.run.safe_mode):
+                raise
+            problems[name] = f"{type(error).__name__}: {error}"
+
+    def _until_stopped(self, songs: Sequence[Song]) -> Iterator[Song]:
+        for song in with_progress(songs, len(songs), show=self.trainer.ranks.is_main):
+            if self.stop.signal:
+                raise Interrupted
+            yield song
+
+    def _training_mixtures(self) -> Iterator[Tensor]:
+        size = self.config.training.batch_size
+        for start in range(0, BATCH_NORM_BATCHES * size, size):
+            yield collate(self.examples, range(start, start + size)).mixture.to(self.trainer.device)
+
+    def _warn(self, message: str) -> None:
+        if self.trainer.ranks.is_main:
+            log.warning(message)

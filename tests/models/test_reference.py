@@ -1,0 +1,81 @@
+"""Agreement with right answers obtained from MSST."""
+
+import json
+
+import pytest
+import safetensors.torch
+import torch
+
+import stemsmith
+from stemsmith.losses.loss import build_loss
+from tests.helpers import agreement
+
+CASES = [
+    *("bs_roformer", "bs_roformer_options", "bs_roformer_pope", "mel_band_roformer"),
+    *("bs_conformer", "mel_band_conformer", "bs_mamba2", "bs_mamba2_hybrid"),
+]
+
+
+def shapes(config):
+    with torch.device("meta"):
+        model = stemsmith.build_model(config)
+    return {name: list(tensor.shape) for name, tensor in model.state_dict().items()}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_output_loss_and_gradient(shared, case):
+    folder = shared / "reference/models" / case
+    expected = safetensors.torch.load_file(folder / "expected.safetensors")
+    separator = stemsmith.load(folder / "weights.ckpt", device="cpu")
+    metadata = safetensors.safe_open(folder / "expected.safetensors", "pt").metadata()
+    assert separator.config.training.model_type == metadata["model_type"]
+
+    output = separator.model(expected["mixture"])
+    loss = build_loss(separator.config)(output, expected["target"], expected["mixture"])
+    loss.backward()
+
+    assert agreement(expected["output"], output) > 80
+    assert loss.item() == pytest.approx(expected["loss"].item(), rel=1e-4)
+    assert agreement(expected["grad"], separator.model.get_parameter(metadata["grad_of"]).grad) > 60
+
+
+def test_community_configs_build_the_published_parameters(shared, caplog):
+    files = sorted((shared / "reference/community").glob("*.yaml"))
+    assert len(files) == 14
+    for file in files:
+        expected = json.loads(file.with_suffix(".shapes.json").read_text())
+        config = stemsmith.load_config(file)
+        assert config.training.model_type == expected["model_type"], file.name
+        assert shapes(config) == expected["shapes"], file.name
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("recipe", "published"),
+    [
+        ("bs_roformer", "config_musdb18_bs_roformer_384_8_2_485100_sage"),
+        ("mel_band_roformer", "config_vocals_mel_band_roformer_kj"),
+        ("bs_conformer", "config_vocals_bs_conformer"),
+        ("mel_band_conformer", "config_musdb18_mel_band_conformer_all_stems"),
+        ("bs_mamba2", "config_bs_mamba2_vocals"),
+    ],
+)
+def test_full_recipes_have_the_published_size(shared, recipe, published):
+    expected = json.loads((shared / f"reference/community/{published}.shapes.json").read_text())
+    assert shapes(recipe) == expected["shapes"]
+
+
+def test_valid_gives_msst_scores(shared, cli, tmp_path):
+    trained = shared / "reference/trained"
+    paths = ["--config_path", trained / "config.yaml", "--start_check_point", trained / "weights.ckpt"]
+    outcome = cli("valid", *paths, "--valid_path", shared / "data/songs/test", "--report", tmp_path, "--force_cpu")
+    assert outcome.status == 0
+
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    for song, stems in json.loads((trained / "scores.json").read_text()).items():
+        assert {stem: it["sdr"] for stem, it in scores["songs"][song].items()} == pytest.approx(stems, abs=0.05)
+    assert scores["baseline"]["mean"]["sdr"] == pytest.approx(0.69, abs=0.005)
+
+
+def test_msst_training_checkpoint_opens_with_the_yaml_beside_it(shared):
+    assert stemsmith.load(shared / "reference/trained/msst_training.ckpt").stems == ["drums", "vocals"]
