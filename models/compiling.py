@@ -3,9 +3,8 @@
 import torch
 from torch import nn
 
-from stemsmith.models.blocks.conformer import ConformerBlock
-from stemsmith.models.blocks.mamba import MambaBlock
-from stemsmith.models.blocks.transformer import TransformerBlock
+from stemsmith.models.blocks.recompute import blocks_in
+from stemsmith.models.spec import spec_of
 from stemsmith.utils.log import log
 
 
@@ -17,9 +16,6 @@ def compile_blocks(model: nn.Module, device: torch.device) -> bool:
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         log.warning(f"torch.compile does not work here, so the network runs as it is: {cause}")
         return False
-    blocks: list[nn.Module] = [
-        it for it in model.modules() if isinstance(it, (TransformerBlock, ConformerBlock, MambaBlock))
-    ]
-    for block in blocks or [model]:
+    for block in blocks_in(model, spec_of(model).blocks) or [model]:
         block.compile()
     return True

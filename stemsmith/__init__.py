@@ -17,9 +17,9 @@ if not (Path(__file__).parent / "models").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
-    from stemsmith.config.loading import load_config
+    from stemsmith.config.loading import build_model, load_config
     from stemsmith.evaluation.validation import validate
-    from stemsmith.models.factory import build_model
+    from stemsmith.models.spec import Spec
     from stemsmith.separation.loading import load
     from stemsmith.separation.separator import Separator
     from stemsmith.training.logging.wandb_log import WandbOptions
@@ -27,14 +27,26 @@ if TYPE_CHECKING:
     from stemsmith.training.run import train
     from stemsmith.utils.errors import UserError
 
-__all__ = ["Run", "Separator", "UserError", "WandbOptions", "build_model", "load", "load_config", "train", "validate"]
+__all__ = [
+    "Run",
+    "Separator",
+    "Spec",
+    "UserError",
+    "WandbOptions",
+    "build_model",
+    "load",
+    "load_config",
+    "train",
+    "validate",
+]
 
 _HOMES = {
     "Run": "training.outcome",
     "Separator": "separation.separator",
+    "Spec": "models.spec",
     "UserError": "utils.errors",
     "WandbOptions": "training.logging.wandb_log",
-    "build_model": "models.factory",
+    "build_model": "config.loading",
     "load": "separation.loading",
     "load_config": "config.loading",
     "train": "training.run",

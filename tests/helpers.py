@@ -9,11 +9,11 @@ from torch import nn
 
 import stemsmith
 from stemsmith.checkpoints.files import write_checkpoint
-from stemsmith.config.loading import plain
-from stemsmith.config.model_types import MODEL_TYPES
 from stemsmith.config.yaml_text import dump_yaml
+from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.training.datasets import build_datasets, index_run
 from stemsmith.utils.distributed.ranks import Ranks
+from stemsmith.utils.fields import plain
 
 ROOT = Path(__file__).parent.parent
 RATE = 44100

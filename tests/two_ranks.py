@@ -10,8 +10,8 @@ import torch
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import stemsmith
-from stemsmith.config.model_types import MODEL_TYPES
 from stemsmith.data.batches import Batch
+from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.distributed.ranks import join_ranks
 from tests.faults import FAULTY, faulty_config

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.names import dotted_items, matches_any
 
@@ -153,3 +155,19 @@ def by_name(parse_item: Parser) -> Parser:
 def or_off(parse_limit: Parser) -> Parser:
     """For a limit that 0, like null, turns off."""
     return lambda value: None if _finite(value) == 0 else parse_limit(value)
+
+
+def plain(value: Any) -> Any:
+    """A deep copy in dicts, lists and scalars, which YAML and a safe checkpoint can both hold."""
+    if isinstance(value, ConfigDict):  # a caller's own may sort its keys, and shows their order nowhere else
+        return {str(key): plain(value[key]) for key in value._fields}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value if value is None or isinstance(value, (bool, int, float, str)) else str(value)
+
+
+FREE_FORM = Section({}, kept=("*",))

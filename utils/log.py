@@ -91,6 +91,15 @@ def log_to_console() -> Iterator[None]:
 
 
 @contextmanager
+def muted() -> Iterator[None]:
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
+
+
+@contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
     with _attached(_File(path, encoding="utf-8", errors="backslashreplace")):
         yield

@@ -61,6 +61,13 @@ def origin_of(path: Path) -> Origin | None:
     return None
 
 
+def remove_output(path: Path) -> None:
+    """Unless it is not ours."""
+    if origin_of(path) is not None:
+        _remove(path)
+        _remove(_record(path))
+
+
 def require_free(paths: Sequence[Path], origin: Origin) -> None:
     """One song's stems do not replace those of a namesake that is still in its place."""
     for path in paths:

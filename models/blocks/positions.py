@@ -7,8 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _THETA = 10_000
-TABLES = ("rotary_embed.freqs", "pope_embed.inv_freqs")
-"""Stored with the weights, but never learnt: they follow from a head's size."""
 
 
 def _angles(length: int, frequencies: Tensor) -> Tensor:

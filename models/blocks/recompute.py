@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -36,7 +37,32 @@ def run_recomputed(module: nn.Module, x: Tensor) -> Tensor:
 
     BatchNorm's running statistics end as after one forward pass.
     """
-    return checkpoint(module, x, use_reentrant=False, context_fn=lambda: (nullcontext(), _on_copies(module)))
+    return _checkpoint(module, module, x)
+
+
+def blocks_in(network: nn.Module, class_names: Collection[str]) -> list[nn.Module]:
+    """The outermost modules of these classes."""
+    if type(network).__name__ in class_names:
+        return [network]
+    return [block for child in network.children() for block in blocks_in(child, class_names)]
+
+
+def recompute_blocks(network: nn.Module, class_names: Collection[str]) -> None:
+    """In place, so that no parameter changes its name."""
+    for block in blocks_in(network, class_names):
+        block.forward = partial(_recomputed_forward, block)
+
+
+def _recomputed_forward(block: nn.Module, *inputs: Any, **options: Any) -> Any:
+    forward = partial(type(block).forward, block)
+    return _checkpoint(block, forward, *inputs, **options) if torch.is_grad_enabled() else forward(*inputs, **options)
+
+
+def _checkpoint(module: nn.Module, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+    def contexts() -> tuple[Any, Any]:
+        return nullcontext(), _on_copies(module)
+
+    return checkpoint(forward, *inputs, use_reentrant=False, context_fn=contexts, **options)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Track:
     """Packets amid the audio that cannot be decoded. Silence stands in for them."""
     ends_early: bool = False
     stated_frames: int | None = None
-    """The length in an MP3's header, unless other data follows the audio. Then it is more."""
+    """The length that an MP3 or Ogg states. It is too much where other data follows the audio."""
 
 
 def probe(path: Path, track: int) -> Track:
@@ -47,7 +47,8 @@ def probe(path: Path, track: int) -> Track:
                     return found
             found.frames += frame.samples
         found.gaps, found.ends_early = decoder.gaps, decoder.ended_early()
-        if container.format.name == "mp3" and stream.start_time and stream.duration:  # the same header has both
+        # Without the header that also gives its start, an MP3's duration is a guess.
+        if stream.duration and (found.container == "ogg" or (found.container == "mp3" and stream.start_time)):
             found.stated_frames = round(stream.duration * stream.time_base * found.sample_rate)
         return found
 
@@ -116,14 +117,25 @@ class _Decoder:
     def _frames(self) -> Iterator[Any]:
         import av
 
-        for packet in self._container.demux(self._stream, *self._container.streams.video):
-            if packet.pts is not None:
-                end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-                self._end_seconds = max(self._end_seconds, end)
+        for packet in self._packets():
             try:
                 yield from packet.decode() if packet.stream.index == self._stream.index else ()
             except av.FFmpegError:
                 self._bad.append(packet)
+
+    def _packets(self) -> Iterator[Any]:
+        """Of all streams, as any of them may be the one that lasts for the stated duration."""
+        import av
+
+        try:
+            for packet in self._container.demux():
+                if packet.pts is not None:
+                    end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                    self._end_seconds = max(self._end_seconds, end)
+                yield packet
+        except av.InvalidDataError:  # which a tag after the audio can cause
+            if not self._container.duration or self._container.duration / 1e6 - self._end_seconds > 0.01:
+                raise
 
     def _silence(self, layout: Any, rate: int) -> Iterator[Any]:
         """So that what follows keeps its time."""

@@ -1,6 +1,7 @@
 """An audio file: what it holds, and any stretch of it."""
 
 import math
+import mmap
 import os
 import re
 import sys
@@ -110,7 +111,7 @@ def _by_libsndfile(path: Path) -> AudioFile | None:
     except UnreadableAudio:
         return None
     with file:
-        if file.frames and _ends_early(file.extra_info):
+        if file.frames and _ends_early(path, file.extra_info):
             raise _cut_short(path)
         if file.frames in (0, _UNKNOWN_LENGTH):  # as a program that writes to a pipe leaves it
             return None
@@ -128,11 +129,13 @@ def _by_ffmpeg(path: Path, track: int, guess: AudioFile | None) -> AudioFile:
         if guess:
             return guess
         raise
-    stated = whole.stated_frames and min(whole.stated_frames, guess.frames if guess else math.inf)
+    stated = whole.stated_frames and min(whole.stated_frames, guess.length_at(whole.sample_rate) if guess else math.inf)
     lost_in_gaps = 2 * whole.sample_rate if whole.gaps else 0  # damage also swallows the frames around it
-    if whole.ends_early or (stated or 0) - whole.frames > _LENGTH_SLACK + lost_in_gaps:
+    if whole.ends_early:
         raise _cut_short(path)
-    slack = _LENGTH_SLACK // 2 if stated or whole.container == "ogg" else 0
+    if (stated or 0) - whole.frames > _LENGTH_SLACK + lost_in_gaps:
+        raise UnreadableAudio(f"{path} is damaged or cut short: some of its audio is missing. Replace it.")
+    slack = _LENGTH_SLACK // 2 if stated else 0
     agrees = guess and abs(guess.length_at(whole.sample_rate) - whole.frames) <= slack
     if guess and agrees and not whole.gaps and whole.channels <= 2:
         return guess
@@ -190,12 +193,18 @@ def _planar(frames: NDArray[Any]) -> Audio:
     return audio
 
 
-def _ends_early(header_log: str) -> bool:
+def _ends_early(path: Path, header_log: str) -> bool:
     """libsndfile opens a truncated file as a shorter one, and says so only in its log."""
     sizes = re.search(r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", header_log, re.M)
     # A program that writes to a pipe cannot know the size, and puts in a huge one.
     promises_more = sizes is not None and int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
-    return promises_more or "lacks an end-of-stream bit" in header_log
+    return promises_more or ("lacks an end-of-stream bit" in header_log and not _is_padded_ogg(path))
+
+
+def _is_padded_ogg(path: Path) -> bool:
+    """libsndfile overlooks the last page's end-of-stream bit where much padding follows."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content[-1024:] == bytes(1024) and bool(content[content.rfind(b"OggS\0") + 5] & 4)
 
 
 def _open(path: Path) -> soundfile.SoundFile:

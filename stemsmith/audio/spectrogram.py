@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stemsmith.audio.arrays import Audio
-from stemsmith.utils.files import atomic_write
 from stemsmith.utils.outputs import output_files
 
 MARKED_HERTZ = {"100": 100, "1k": 1000, "4k": 4000, "10k": 10_000}
@@ -41,7 +40,7 @@ def draw_bare_spectrogram(path: Path, audio: Audio, sample_rate: int) -> None:
     from matplotlib.image import imsave  # slow to import
 
     levels = _levels(audio, sample_rate, rows=256, columns=720)
-    with atomic_write(path) as file:
+    with output_files([path]) as [file]:
         imsave(file, levels, _FLOOR_DB, _CEILING_DB, _COLOURS, format=path.suffix[1:].lower())
 
 

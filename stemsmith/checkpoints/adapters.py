@@ -12,7 +12,7 @@ from torch import nn
 from stemsmith.checkpoints.files import Checkpoint, choose_in_folder, read_checkpoint, write_safetensors
 from stemsmith.checkpoints.lora import Lora, exactly
 from stemsmith.checkpoints.lora_options import resolve_options
-from stemsmith.checkpoints.transfer import Heads, count_heads, transfer
+from stemsmith.checkpoints.transfer import Heads, count_stems, transfer
 from stemsmith.checkpoints.weights import fingerprint, load_weights, named_like, unwrap
 from stemsmith.config.loading import shareable
 from stemsmith.utils.errors import UserError
@@ -40,7 +40,7 @@ class SavedAdapter:
     settings: dict[str, Any]
     heads: Heads | None
 
-    def attach(self, model: nn.Module, base: Checkpoint) -> tuple[Lora, Base]:
+    def attach(self, model: nn.Module, stems: int, base: Checkpoint) -> tuple[Lora, Base]:
         """Give a new model the base's weights, then this adapter."""
         folder, settings, weights = self.checkpoint.path, self.settings, named_like(model, base)
         found, wanted = base_fingerprint(model, base), str(settings.get("revision"))
@@ -60,7 +60,7 @@ class SavedAdapter:
         lora = Lora(resolve_options(settings, model, no_adapter=()))
         lora.attach(model)
         lora.load(model, self.checkpoint.weights, folder)
-        return lora, Base(base.path.name, found, self.heads or list(range(count_heads(weights))))
+        return lora, Base(base.path.name, found, self.heads or list(range(count_stems(model, stems, weights))))
 
 
 def base_fingerprint(model: nn.Module, base: Checkpoint) -> str:

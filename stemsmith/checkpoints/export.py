@@ -4,25 +4,26 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ml_collections import ConfigDict
-from torch import Tensor
+from torch import Tensor, nn
 
 from stemsmith.checkpoints.files import write_safetensors, write_tensors
 from stemsmith.checkpoints.loading import changes_between
 from stemsmith.checkpoints.msst_config import for_msst
 from stemsmith.checkpoints.weights import difference
 from stemsmith.config.yaml_text import dump_yaml
-from stemsmith.models.blocks.positions import TABLES
-from stemsmith.separation.separator import Separator
+from stemsmith.models.spec import is_position_table
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.files import make_output_folder, write_text
 
+Model = tuple[nn.Module, ConfigDict]
 
-def export(separators: Iterable[Separator], folder: Path, *, safetensors: bool = False, fp16: bool = False) -> Path:
-    """Several separators are averaged. Returns the file of weights."""
+
+def export(models: Iterable[Model], folder: Path, *, safetensors: bool = False, fp16: bool = False) -> Path:
+    """Several models are averaged. Returns the file of weights."""
     path, config_path = folder / ("model.safetensors" if safetensors else "model.ckpt"), folder / "config.yaml"
     if at_risk := [file.name for file in (path, config_path) if file.exists()]:
         raise UserError(f"{folder} already holds {' and '.join(at_risk)}. Choose another --output.")
-    weights, config = _average(separators)
+    weights, config = _average(models)
     if fp16:
         weights = {name: it.half() if _may_round(name, it) else it for name, it in weights.items()}
     if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
@@ -34,21 +35,21 @@ def export(separators: Iterable[Separator], folder: Path, *, safetensors: bool =
     return path
 
 
-def _average(separators: Iterable[Separator]) -> tuple[dict[str, Tensor], ConfigDict]:
+def _average(models: Iterable[Model]) -> tuple[dict[str, Tensor], ConfigDict]:
     """A running mean, so that memory does not grow with their number."""
-    each = iter(separators)
-    first = next(each)
-    mean = {name: tensor.clone() for name, tensor in first.model.state_dict().items()}
-    for count, other in enumerate(each, start=2):
-        weights = other.model.state_dict()
-        if differing := difference(weights, mean) or changes_between(first.config, other.config):
+    each = iter(models)
+    first, config = next(each)
+    mean = {name: tensor.clone() for name, tensor in first.state_dict().items()}
+    for count, (other, its_config) in enumerate(each, start=2):
+        weights = other.state_dict()
+        if differing := difference(weights, mean) or changes_between(config, its_config):
             raise UserError(f"Checkpoint {count} cannot be averaged with the first: {differing}.")
         for name, tensor in mean.items():
             if tensor.is_floating_point():
                 tensor.lerp_(weights[name], 1 / count)
-    return mean, first.config
+    return mean, config
 
 
 def _may_round(name: str, tensor: Tensor) -> bool:
     # A position's angle is a large multiple of these, and so would be its error.
-    return tensor.is_floating_point() and not name.endswith(TABLES)
+    return tensor.is_floating_point() and not is_position_table(name)

@@ -14,9 +14,9 @@ from ml_collections import ConfigDict
 from torch import Tensor
 
 from stemsmith.config.limits import Budget
-from stemsmith.config.loading import plain
 from stemsmith.metrics.table import METRICS
 from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.fields import plain
 from stemsmith.utils.files import PathLike, archive_is_sound, atomic_write, is_special
 
 FORMAT_VERSION = 1

@@ -10,17 +10,14 @@ from ml_collections import ConfigDict
 from stemsmith.checkpoints.adapters import SavedAdapter, read_adapter
 from stemsmith.checkpoints.files import Checkpoint, read_checkpoint
 from stemsmith.checkpoints.published import SHIPPED_CONFIGS, locate, published_config
-from stemsmith.checkpoints.weights import type_of_weights
-from stemsmith.config.checks import implied_target
-from stemsmith.config.loading import ConfigSource, plain, read_config, resolve_config, shareable
-from stemsmith.config.model_types import CHANGE_NO_WEIGHTS, CUSTOM
+from stemsmith.checkpoints.weights import shapes_of
+from stemsmith.config.loading import ConfigSource, changed_options, read_config, resolve_config, shareable
 from stemsmith.config.stems import output_stems
+from stemsmith.models.factory import CUSTOM, spec_for, type_of_weights
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import plain
 from stemsmith.utils.files import PathLike
-from stemsmith.utils.log import log
-from stemsmith.utils.names import matches_any
-
-_LEAVE_NO_TRACE_IN_SHAPES = ("stft_n_fft", "stft_hop_length", "stft_win_length", "stereo", "skip_connection")
+from stemsmith.utils.log import log, muted
 
 
 class ModelFiles(NamedTuple):
@@ -59,7 +56,7 @@ def config_for(
             raise UserError(f"{checkpoint.path} holds weights but no config. Give its YAML file with --config_path.")
         log.info(f"Using the config {file}.")
         source = read_config(file) if file.parent == SHIPPED_CONFIGS else shareable(read_config(file))
-    return resolve_config(source, overrides, model_type, type_of_weights(checkpoint.weights))
+    return resolve_config(source, overrides, model_type, _type_of(checkpoint))
 
 
 def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
@@ -72,9 +69,8 @@ def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
         parts = {name: {key: (written.get(name) or {}).get(key) for key in own} for name, own in keys.items()}
         if not written.get("model"):
             parts["training"]["model_type"] = CUSTOM
-        elif target := implied_target(written["model"], parts["training"]):
-            parts["training"]["target_instrument"] = target
-        config = resolve_config(parts | {"model": written.get("model")}, type_hint=type_of_weights(checkpoint.weights))
+        with muted():
+            config = resolve_config(parts | {"model": written.get("model")}, type_hint=_type_of(checkpoint))
     except (UserError, AttributeError):  # a YAML file that lies there by chance
         return None
     return config, file or checkpoint.path
@@ -83,10 +79,10 @@ def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
 def require_same_network(checkpoint: Checkpoint, config: ConfigDict) -> None:
     """For an adapter, whose base is loaded tolerantly, so that shapes would not tell."""
     require_same_meaning(checkpoint, config)
-    trained = plain(resolve_config(checkpoint.config).model) if checkpoint.config else {}
-    for key, before in trained.items():
-        if (now := plain(config.model.get(key))) != before and not matches_any(key, CHANGE_NO_WEIGHTS):
-            raise UserError(f"{checkpoint.path} was trained with model.{key} {before}, not {now}. Undo the change.")
+    trained = resolve_config(checkpoint.config) if checkpoint.config else config
+    for key in changed_options(trained, config):
+        before, now = (plain(it.model.get(key)) for it in (trained, config))
+        raise UserError(f"{checkpoint.path} was trained with model.{key} {before}, not {now}. Undo the change.")
 
 
 def require_same_meaning(checkpoint: Checkpoint, config: ConfigDict) -> None:
@@ -101,9 +97,13 @@ def changes_between(trained: ConfigDict, config: ConfigDict, stems: bool = True)
     """Where `config` would run these weights without complaint, but not as they were trained. Empty if nowhere."""
     pairs = {"the stems": [[name.casefold() for name in output_stems(it)] for it in (trained, config)]} if stems else {}
     pairs["audio.sample_rate"] = [trained.audio.sample_rate, config.audio.sample_rate]
-    for key in (it for it in _LEAVE_NO_TRACE_IN_SHAPES if it in trained.model):
+    for key in spec_for(trained.training.model_type).unshaped_keys:
         pairs[f"model.{key}"] = [trained.model.get(key), config.model.get(key)]
     return "; ".join(f"{name}: {before}, not {now}" for name, (before, now) in pairs.items() if before != now)
+
+
+def _type_of(checkpoint: Checkpoint) -> str | None:
+    return type_of_weights(shapes_of(checkpoint.weights))
 
 
 def _config_file(checkpoint: Checkpoint, needed: bool = True) -> Path | None:

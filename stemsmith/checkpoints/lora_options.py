@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from stemsmith.models.band_split.network import BandSplitNetwork
+from stemsmith.models.spec import spec_of
 from stemsmith.utils.errors import UserError, did_you_mean, some_of
 from stemsmith.utils.fields import (
     Field,
@@ -21,7 +21,7 @@ from stemsmith.utils.fields import (
     several,
     text,
 )
-from stemsmith.utils.names import is_within
+from stemsmith.utils.names import is_within, matches_any
 
 LORALIB_KEYS = ("merge_weights", "enable_lora", "fan_in_fan_out")
 
@@ -136,11 +136,11 @@ def _targets(given: Mapping[str, Any], model: nn.Module) -> list[str]:
             found.update(*inside.values())
         return found
 
-    if wanted is None and isinstance(model, BandSplitNetwork):
-        # The gates are too narrow for a low rank to save anything.
-        chosen = {name for name in adaptable if is_within(name, "layers") and not name.endswith(".to_gates")}
+    if wanted is None:
+        spec = spec_of(model)
+        chosen = {it for it in adaptable if matches_any(it, spec.lora_targets) and not matches_any(it, spec.lora_skips)}
     else:
-        chosen = set(adaptable) if wanted in (None, "all-linear") else named_by("target_modules", **by_layer)
+        chosen = set(adaptable) if wanted == "all-linear" else named_by("target_modules", **by_layer)
     chosen -= named_by("exclude_modules")
     return [name for name in adaptable if name in chosen]
 
@@ -166,6 +166,7 @@ def _in_full(patterns: list[str], model: nn.Module) -> list[str]:
             (name, it) for name, it in model.named_modules(remove_duplicate=False) if f".{name}".endswith(f".{pattern}")
         ]
         if not matched:
-            raise UserError(f"lora.modules_to_save has {pattern}, which matches no module. Try mask_estimators.")
+            outermost = some_of((name for name, _ in model.named_children()), 8)
+            raise UserError(f"lora.modules_to_save has {pattern}, which matches no module. Try {outermost}.")
         found += [it for name, module in matched for it in spread(name, module)]
     return [name for name in dict.fromkeys(found) if not any(name != it and is_within(name, it) for it in found)]

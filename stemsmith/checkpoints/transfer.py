@@ -1,60 +1,95 @@
-"""Copies what fits of another model's weights, moving each mask head to its stem's new place."""
+"""Copies what fits of another model's weights, moving each stem's head, or slice, to that stem's new place."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from stemsmith.checkpoints.weights import Weights
-from stemsmith.models.blocks.positions import TABLES
+from stemsmith.models.spec import Spec, is_position_table, spec_of
 
 Status = Literal["loaded", "resized", "new"]
 Heads = Sequence[int | None]
-"""For each of a model's stems, the number of the source's head that it takes."""
-
-HEAD = re.compile(r"mask_estimators\.(\d+)(?=\.)")
+"""For each of a model's stems, the number of the source's stem that it takes."""
 
 
 @dataclass(frozen=True)
 class Transfer:
     statuses: dict[str, Status]
-    """Of each of the model's tensors."""
+    """Of each of the model's tensors. One that is sliced by stem is new if any of its slices is."""
     copied: dict[str, int]
     """How many values each of them took."""
     ignored: list[str]
     """The source's tensors that went nowhere."""
 
 
-def count_heads(weights: Weights) -> int:
-    return len({match[1] for name in weights if (match := HEAD.match(name))})
+def stem_axis(spec: Spec, name: str) -> int | None:
+    return _axis({**spec.stem_axes, **spec.stem_input_axes}, name)
+
+
+def belongs_to_stems(spec: Spec, name: str) -> bool:
+    return spec.head_of(name) is not None or stem_axis(spec, name) is not None
+
+
+def count_stems(model: nn.Module, stems: int, weights: Weights) -> int:
+    """Those of `weights`, by what the spec says of a model with `stems`. 0 where that does not tell."""
+    spec = spec_of(model)
+    for name, tensor in model.state_dict().items():
+        if (axis := stem_axis(spec, name)) is not None and name in weights and weights[name].ndim == tensor.ndim:
+            return weights[name].shape[axis] * stems // tensor.shape[axis]
+    return len({head for name in weights if (head := spec.head_of(name))})
 
 
 @torch.no_grad()
 def transfer(model: nn.Module, weights: Weights, heads: Heads, excluded: Collection[str] = ()) -> Transfer:
     """A tensor of another size gets the corner that both have, and keeps its own values elsewhere."""
+    spec, tensors = spec_of(model), model.state_dict(keep_vars=True)
     statuses: dict[str, Status] = {}
     copied, used = {}, set()
-    tensors = model.state_dict(keep_vars=True)
     wanted = {tensor for name, tensor in tensors.items() if name not in excluded}  # under any of its names
     for name, tensor in tensors.items():
-        source_name = name_in_source(name, heads)
+        source_name = name_in_source(spec, name, heads)
         source = None if source_name is None or tensor not in wanted else weights.get(source_name)
         exact = source is not None and source.shape == tensor.shape
-        if source is None or source.ndim != tensor.ndim or (not exact and name.endswith(TABLES)):
+        if source is None or source.ndim != tensor.ndim or (not exact and is_position_table(name)):
             statuses[name], copied[name] = "new", 0
             continue
-        corner = tuple(slice(min(sizes)) for sizes in zip(source.shape, tensor.shape, strict=True))
-        tensor[corner] = source[corner].to(tensor)
-        statuses[name], copied[name] = "loaded" if exact else "resized", source[corner].numel()
+        if heads and (axis := stem_axis(spec, name)) is not None:
+            is_input = _axis(spec.stem_input_axes, name) is not None
+            copied[name] = _copy_slices(tensor, source, axis, heads, zero_the_new=is_input)
+            statuses[name] = "new" if None in heads else "loaded" if copied[name] == tensor.numel() else "resized"
+        else:
+            statuses[name], copied[name] = "loaded" if exact else "resized", _copy_corner(tensor, source)
         used.add(source_name)
     return Transfer(statuses, copied, [name for name in weights if name not in used])
 
 
-def name_in_source(name: str, heads: Heads) -> str | None:
-    if not heads or not (match := HEAD.match(name)):
+def name_in_source(spec: Spec, name: str, heads: Heads) -> str | None:
+    if not heads or not (head := spec.head_of(name)):
         return name
-    head = heads[int(match[1])]
-    return None if head is None else f"mask_estimators.{head}{name[match.end() :]}"
+    module, number = head
+    return None if heads[number] is None else f"{spec.heads}.{heads[number]}{name.removeprefix(module)}"
+
+
+def _axis(axes: Mapping[str, int], name: str) -> int | None:
+    return next((axis for pattern, axis in axes.items() if fnmatchcase(name, pattern)), None)
+
+
+def _copy_corner(tensor: Tensor, source: Tensor) -> int:
+    corner = tuple(slice(min(sizes)) for sizes in zip(source.shape, tensor.shape, strict=True))
+    tensor[corner] = source[corner].to(tensor)
+    return source[corner].numel()
+
+
+def _copy_slices(tensor: Tensor, source: Tensor, axis: int, heads: Heads, zero_the_new: bool) -> int:
+    ours = tensor.chunk(len(heads), axis)
+    theirs, copied = source.split(ours[0].shape[axis], axis), 0
+    for own, head in zip(ours, heads, strict=True):
+        if head is not None:
+            copied += _copy_corner(own, theirs[head])
+        elif zero_the_new and any(it is not None for it in heads):
+            own.zero_()  # so that the stems which are kept sound as they did
+    return copied

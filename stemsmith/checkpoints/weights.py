@@ -7,25 +7,13 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 from stemsmith.checkpoints.files import Checkpoint
-from stemsmith.models.blocks.positions import TABLES
+from stemsmith.models.factory import spec_for, type_of_weights
+from stemsmith.models.spec import is_position_table
 from stemsmith.utils.errors import UserError, counted
 
 Weights = Mapping[str, Tensor]
 
 _WRAPPERS = re.compile(r"(?:(?:module|model)\.)*")  # DDP's and Lightning's
-
-
-def type_of_weights(weights: Weights) -> str | None:
-    """The model type that these parameter names belong to."""
-
-    def has(part: str) -> bool:
-        return any(part in name for name in weights)
-
-    if not has("band_split.to_features."):
-        return None
-    if has(".mixer."):
-        return "bs_mamba2"
-    return f"{'bs' if has('final_norm.') else 'mel_band'}_{'conformer' if has('.conv.net.') else 'roformer'}"
 
 
 def load_weights(model: nn.Module, checkpoint: Checkpoint) -> None:
@@ -51,7 +39,7 @@ def named_like(model: nn.Module, checkpoint: Checkpoint) -> dict[str, Tensor]:
 def fingerprint(weights: Weights) -> str:
     """SHA-256 of the learnt names and values, in fp32, so that the file's format makes no difference."""
     digest = hashlib.sha256()
-    for name in sorted(it for it in weights if not it.endswith(TABLES)):
+    for name in sorted(it for it in weights if not is_position_table(it)):
         digest.update(f"{name}{tuple(weights[name].shape)}".encode())
         digest.update(weights[name].detach().cpu().float().contiguous().flatten().numpy().data)
     return digest.hexdigest()
@@ -66,7 +54,7 @@ def unwrap(weights: Weights, expected: Weights) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
 
 
-def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
+def shapes_of(weights: Weights) -> dict[str, tuple[int, ...]]:
     return {name: tuple(tensor.shape) for name, tensor in weights.items()}
 
 
@@ -82,7 +70,7 @@ def difference(weights: Weights, expected: Weights) -> str:
 
 
 def difference_in_shapes(weights: Weights, expected: Weights) -> str:
-    found, wanted = _shapes(weights), _shapes(expected)
+    found, wanted = shapes_of(weights), shapes_of(expected)
     groups = {
         "that this network lacks": [name for name in found if name not in wanted],
         "missing": [name for name in wanted if name not in found],
@@ -96,25 +84,5 @@ def difference_in_shapes(weights: Weights, expected: Weights) -> str:
 
 
 def _traits(weights: Weights) -> dict[str, object]:
-    """The config values that can be read off a band-split network's weights."""
-    model_type, first_band = type_of_weights(weights), weights.get("band_split.to_features.0.1.weight")
-    if model_type is None or first_band is None:
-        return {}
-
-    def count(pattern: str) -> int:
-        return len({match[1] for name in weights if (match := re.match(pattern, name))})
-
-    mask_layers = count(r"mask_estimators\.0\.to_freqs\.0\.0\.(\d+)\.")
-    traits: dict[str, object] = {
-        "the model type": model_type,
-        "model.dim": len(first_band),
-        "model.depth": count(r"layers\.(\d+)\.(?!.*_embed\.)"),  # a shared embedding is in every layer
-        "model.num_stems": count(r"mask_estimators\.(\d+)\."),
-        "model.mask_estimator_depth": mask_layers - (model_type == "mel_band_roformer"),
-        "the number of bands": count(r"band_split\.to_features\.(\d+)\."),
-        "model.use_pope": any(".pope_embed." in name for name in weights),
-    }
-    hidden = weights.get("mask_estimators.0.to_freqs.0.0.0.weight")
-    if mask_layers > 1 and hidden is not None:
-        traits["model.mlp_expansion_factor"] = len(hidden) // len(first_band)
-    return traits
+    model_type = type_of_weights(shapes := shapes_of(weights))
+    return {"the model type": model_type, **spec_for(model_type).traits(shapes)} if model_type else {}

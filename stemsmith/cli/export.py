@@ -34,6 +34,6 @@ def run(args: argparse.Namespace) -> int:
     [folder] = as_paths(args.output)
     options = {"model_type": args.model_type, "overrides": flags.overrides(args), "adapter": args.lora_checkpoint_peft}
     separators = (load(checkpoint, args.config_path, "cpu", **options) for checkpoint in args.start_check_point)
-    path = export(separators, folder, safetensors=args.safetensors, fp16=args.fp16)
+    path = export(((it.model, it.config) for it in separators), folder, safetensors=args.safetensors, fp16=args.fp16)
     log.info(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB), with config.yaml beside it.")
     return 0

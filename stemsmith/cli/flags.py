@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from stemsmith.config.model_types import MODEL_TYPES
 from stemsmith.config.yaml_text import parse_yaml
+from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.separation.blend_types import ENSEMBLE_TYPES
 from stemsmith.utils.errors import UserError, did_you_mean, no_effect
 from stemsmith.utils.log import log

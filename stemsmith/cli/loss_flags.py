@@ -3,28 +3,43 @@
 import argparse
 from typing import Any
 
-from stemsmith.losses.table import DEFAULT_COEFS, OWN_LOSSES
+from stemsmith.losses.own import OwnLosses, split_losses
+from stemsmith.losses.table import LOSSES
+from stemsmith.utils.imports import is_import_path
 from stemsmith.utils.log import log
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("loss", "--NAME_coef X sets the coefficient of the loss NAME")
     group.add_argument(
-        "--loss", nargs="+", action="extend", choices=DEFAULT_COEFS, metavar="NAME", help="add up any of %(choices)s"
+        "--loss",
+        nargs="+",
+        action="extend",
+        type=_name_or_import_path,
+        metavar="NAME",
+        help=f"add up any of {', '.join(LOSSES)}, or package.module:function for your own",
     )
     group.add_argument(
         "--use_standard_loss", action="store_true", help="as in MSST, --loss needs this; alone it means masked_loss"
     )
-    for name in DEFAULT_COEFS:
+    for name in LOSSES:
         group.add_argument(f"--{name}_coef", type=float, help=argparse.SUPPRESS)
 
 
-def overrides(args: argparse.Namespace) -> dict[str, Any]:
-    coefs = {name: getattr(args, f"{name}_coef") for name in DEFAULT_COEFS}
+def read(args: argparse.Namespace) -> tuple[dict[str, Any], OwnLosses]:
+    """The config's overrides, and the user's own losses."""
+    coefs = {name: getattr(args, f"{name}_coef") for name in LOSSES}
     found = {f"training.loss_coefs.{name}": coef for name, coef in coefs.items() if coef is not None}
-    # A command that names one of our own losses is not MSST's, and has no meaning there to keep.
-    if args.use_standard_loss or set(args.loss or ()) & set(OWN_LOSSES):
-        found["training.loss"] = args.loss or "masked_loss"
-    elif args.loss:
-        log.warning(f"--loss {' '.join(args.loss)} is ignored, as in MSST. Add --use_standard_loss to train with it.")
-    return found
+    names, own = split_losses(args.loss or ())
+    # A command that names a loss which MSST lacks has no meaning there to keep.
+    if args.use_standard_loss or own or not all(LOSSES[name].in_msst for name in names):
+        found["training.loss"] = names or "masked_loss"
+    elif names:
+        log.warning(f"--loss {' '.join(names)} is ignored, as in MSST. Add --use_standard_loss to train with it.")
+    return found, own
+
+
+def _name_or_import_path(word: str) -> str:
+    if word not in LOSSES and not is_import_path(word):
+        raise argparse.ArgumentTypeError(f"invalid choice: {word} (choose from {', '.join(LOSSES)})")
+    return word

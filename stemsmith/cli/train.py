@@ -52,9 +52,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     tuning = parser.add_argument_group("fine-tuning --start_check_point")
     tuning.add_argument("--source_stems", nargs="+", metavar="NAME", help="its stems, where no config names them")
-    tuning.add_argument(
-        "--freeze_layers", nargs="+", metavar="NAME", help="modules or globs: band_split 'layers.[0-3]'"
-    )
+    tuning.add_argument("--freeze_layers", nargs="+", metavar="NAME", help="modules, or globs of their names")
     _add_switch(tuning, "--train_lora_peft", "train small adapters and any new heads; the lora section has options")
     _add_switch(tuning, "--train_lora_loralib", "the same, also through peft")
     flags.add_adapter_flags(tuning)
@@ -73,7 +71,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     scoring = parser.add_argument_group("validation")
     _add_switch(scoring, "--pre_valid", "score before the first step too")
-    scoring.add_argument("--metrics", nargs="+", metavar="NAME", help=f"beside sdr: {', '.join(METRICS[1:])}")
+    scoring.add_argument("--metrics", nargs="+", metavar="NAME", help=f"beside sdr: {', '.join(list(METRICS)[1:])}")
     scoring.add_argument(
         "--metric_for_scheduler", metavar="NAME", help="picks the best checkpoint and steers the rate (default: sdr)"
     )
@@ -117,8 +115,9 @@ def request_of(args: argparse.Namespace, needs_folder: bool = True) -> "Request"
 
     given = _given(args)
     overrides = flags.overrides(args) | {f"run.{key}": given[key] for key in RUN.fields if key in given}
-    overrides |= loss_flags.overrides(args)
-    return run_request(args.config_path, overrides, args.model_type, args.resume, needs_folder=needs_folder)
+    of_the_loss, own = loss_flags.read(args)
+    overrides |= of_the_loss
+    return run_request(args.config_path, overrides, args.model_type, args.resume, None, needs_folder, own)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -37,7 +37,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     scoring = parser.add_argument_group("scoring")
     scoring.add_argument(
-        "--metrics", nargs="+", default=[], metavar="NAME", help=f"beside sdr: {', '.join(METRICS[1:])}"
+        "--metrics", nargs="+", default=[], metavar="NAME", help=f"beside sdr: {', '.join(list(METRICS)[1:])}"
     )
     scoring.add_argument("--use_tta", action="store_true", help="average three passes: slower, a little better")
     scoring.add_argument("--extension", default="wav", help="the format to prefer where a stem has two files")

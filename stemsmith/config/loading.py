@@ -4,21 +4,28 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ml_collections import ConfigDict
 
 from stemsmith.config.checks import complete
 from stemsmith.config.limits import Budget
-from stemsmith.config.model_types import MODEL_TYPES, choose_type
-from stemsmith.config.schema import FREE_FORM, SECTIONS, TRAINING
+from stemsmith.config.model_types import choose_type
+from stemsmith.config.schema import TRAINING, sections_of
 from stemsmith.config.yaml_text import read_yaml
-from stemsmith.data.augment.plan import AUGMENTATIONS, STEM_AUGMENTATIONS
+from stemsmith.data.augment.table import AUGMENTATIONS, STEM_AUGMENTATIONS
+from stemsmith.models.factory import CUSTOM, MODEL_TYPES, build_network, spec_for
 from stemsmith.utils.errors import UserError, did_you_mean
-from stemsmith.utils.fields import Section, is_null, parse_field
+from stemsmith.utils.fields import Section, is_null, parse_field, plain
 from stemsmith.utils.files import PathLike
+from stemsmith.utils.imports import is_import_path
 from stemsmith.utils.log import log
-from stemsmith.utils.names import is_within
+from stemsmith.utils.names import is_within, matches_any
+
+if TYPE_CHECKING:
+    from torch import nn
+
+EXPORTED_INSTRUMENTS = "exported_instruments"
 
 ConfigSource: TypeAlias = PathLike | Mapping[str, Any] | ConfigDict
 
@@ -30,6 +37,14 @@ def load_config(
     return resolve_config(source, overrides, model_type)
 
 
+def build_model(config: ConfigSource, *, model_type: str | None = None) -> "nn.Module":
+    """A new separator: `(batch, channels, samples)` to `(batch, stems, channels, samples)`.
+
+    `model_type` may be `package.module:Class`, for a network of your own.
+    """
+    return build_network(load_config(config, model_type=model_type), model_type)
+
+
 def resolve_config(
     source: ConfigSource,
     overrides: Mapping[str, Any] | None = None,
@@ -38,20 +53,30 @@ def resolve_config(
 ) -> ConfigDict:
     """`load_config`, with a hint from weights for a config whose keys fit several types."""
     raw = read_config(source)
-    if {"training.instruments", "training.target_instrument"} & set(overrides or ()) and "num_stems" in _section(
-        raw, "model"
-    ):
-        raw["model"]["num_stems"] = None  # it counted the stems that are being replaced
+    _restore_instruments(_section(raw, "training"))
+    if {"training.instruments", "training.target_instrument"} & set(overrides or ()):
+        model, named = _section(raw, "model"), model_type or raw["training"].get("model_type")
+        if named != CUSTOM and not is_import_path(str(named)):
+            for key in model.keys() & {spec.stems_key for spec in MODEL_TYPES.values()}:
+                model[key] = None  # it followed from the stems that are being replaced
     for key, value in (overrides or {}).items():
         _assign(raw, key, plain(value))
     model, training = _section(raw, "model"), _section(raw, "training")
     stated = parse_field("training.model_type", TRAINING.fields["model_type"], training.get("model_type"))
     training["model_type"] = choose_type(model, model_type, stated, type_hint)
 
-    sections = {"model": MODEL_TYPES.get(training["model_type"], FREE_FORM), **SECTIONS}
-    config = _Reader(sections, tuple(overrides or ())).read(raw)
+    if is_null(training.get("loss")):
+        training["loss"] = spec_for(training["model_type"]).default_loss
+    config = _Reader(sections_of(training["model_type"]), tuple(overrides or ())).read(raw)
     complete(config)
     return _in_written_order(config).lock()
+
+
+def _restore_instruments(training: dict[str, Any]) -> None:
+    """For other tools an export lists only its target and the remainder. Unless that was edited, we go by all."""
+    exported = training.pop(EXPORTED_INSTRUMENTS, None)
+    if isinstance(exported, dict) and exported.get("listed") == training.get("instruments"):
+        training["instruments"] = exported.get("trained")
 
 
 def _in_written_order(section: dict[str, Any]) -> ConfigDict:
@@ -63,6 +88,12 @@ def _in_written_order(section: dict[str, Any]) -> ConfigDict:
 def separation_chunk(config: ConfigDict) -> int:
     """The samples that the network sees at once outside training."""
     return config.inference.chunk_size or config.audio.chunk_size
+
+
+def changed_options(one: ConfigDict, other: ConfigDict) -> list[str]:
+    """The keys of `model` that differ, and under which the same weights would mean something else."""
+    first, second, free = plain(one.model), plain(other.model), spec_for(one.training.model_type).free_keys
+    return [key for key in first | second if first.get(key) != second.get(key) and not matches_any(key, free)]
 
 
 def trains_lora(config: ConfigDict) -> bool:
@@ -84,31 +115,15 @@ def is_recipe(source: ConfigSource) -> bool:
     return not isinstance(source, (Mapping, ConfigDict)) and str(source) in recipes() and not Path(source).is_file()
 
 
-def plain(value: Any) -> Any:
-    """A deep copy in dicts, lists and scalars, which YAML and a safe checkpoint can both hold."""
-    if isinstance(value, ConfigDict):  # a caller's own may sort its keys, and shows their order nowhere else
-        return {str(key): plain(value[key]) for key in value._fields}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [plain(item) for item in value]
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value if value is None or isinstance(value, (bool, int, float, str)) else str(value)
-
-
 def read_config(source: ConfigSource) -> dict[str, Any]:
     """As it was written: not yet checked or completed."""
     if isinstance(source, (Mapping, ConfigDict)):
         Budget("The config").spend_on_tree(source)
         return plain(source)
-    path = Path(source).expanduser()
+    path = recipes()[str(source)] if is_recipe(source) else Path(source).expanduser()
     if not path.is_file():
-        shipped = recipes()
-        if str(source) not in shipped:
-            advice = did_you_mean(str(source), shipped) or f" The recipes are {', '.join(shipped)}."
-            raise UserError(f"The config {source} is neither a file nor a recipe.{advice}")
-        path = shipped[str(source)]
+        advice = did_you_mean(str(source), recipes()) or f" The recipes are {', '.join(recipes())}."
+        raise UserError(f"The config {source} is neither a file nor a recipe.{advice}")
     content = read_yaml(path)
     if not isinstance(content, dict) or not {"model", "training"} & content.keys():
         raise UserError(f"{path} is not a config: it needs a model section and a training section.")

@@ -1,9 +1,11 @@
 """Every config key outside `model`, with its type and default. docs/config.md explains them."""
 
-from stemsmith.data.augment.plan import AUGMENTATIONS
+from stemsmith.data.augment.table import AUGMENTATIONS
 from stemsmith.losses.table import TRAINING_LOSS_FIELDS
 from stemsmith.metrics.table import METRICS
+from stemsmith.models.factory import spec_for
 from stemsmith.utils.fields import (
+    FREE_FORM,
     REQUIRED,
     Field,
     Section,
@@ -66,7 +68,7 @@ TRAINING = Section(
         "normalize": Field(boolean, False),
         "use_amp": Field(boolean, True),
         "precision": Field(choice("auto", "fp32", "bf16", "fp16"), "auto"),
-        "k_sdr": Field(positive, 10.0),
+        **{key: field for kind in METRICS.values() for key, field in kind.options.items()},
         "keep_best": Field(integer(), 3),
         "log_every": Field(integer(), 10),
         "save_every_steps": Field(or_off(integer())),
@@ -90,9 +92,6 @@ TRAINING = Section(
         "single_target_from_mixture",
     ),
 )
-
-MUON_SECTIONS = ("muon_modules", "muon_group", "adam_group")
-"""The keys of `optimizer` that only Muon reads."""
 
 INFERENCE = Section(
     {
@@ -156,7 +155,6 @@ RUN_KEYS_OF_ONE_MACHINE = (
     *("device", "device_ids", "num_workers", "prefetch_factor", "pin_memory", "set_per_process_memory_fraction"),
 )
 
-FREE_FORM = Section({}, kept=("*",))
 
 SECTIONS = {
     "audio": AUDIO,
@@ -168,3 +166,7 @@ SECTIONS = {
     "lora": FREE_FORM,
     "loss_multistft": FREE_FORM,
 }
+
+
+def sections_of(model_type: str) -> dict[str, Section]:
+    return {"model": spec_for(model_type).options, **SECTIONS}

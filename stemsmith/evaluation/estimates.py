@@ -13,13 +13,13 @@ from stemsmith.audio.finding import best_first, is_audio
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.streams import Blocks, converted
 from stemsmith.config.loading import ConfigSource, load_config, read_config
-from stemsmith.config.model_types import CUSTOM
 from stemsmith.config.stems import output_stems
 from stemsmith.data.index.layouts import list_songs
 from stemsmith.data.index.stem_names import MIXTURE, OTHER, StemNames, stem_key
 from stemsmith.evaluation.outputs import song_folders
 from stemsmith.evaluation.recording import SongReader, scored_remainder
 from stemsmith.metrics.measures import SILENT_PEAK
+from stemsmith.models.factory import CUSTOM
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
 from stemsmith.utils.files import walk
 from stemsmith.utils.log import log

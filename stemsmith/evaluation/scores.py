@@ -1,8 +1,10 @@
 """Scores in the shape of `scores.json`. `None` marks a silent or absent reference and joins no mean."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean, median
+from statistics import fmean
 from typing import NamedTuple, TypedDict
+
+from stemsmith.metrics.table import METRICS
 
 Metrics = dict[str, float | None]
 SongScores = dict[str, dict[str, Metrics]]
@@ -111,9 +113,8 @@ def pool(
 
 
 def over_songs(metric: str, values: Iterable[float | None]) -> float | None:
-    """The mean, but for `csdr` the median, as in the papers."""
     known = [value for value in values if value is not None]
-    return median(known) if known and metric == "csdr" else _mean(known)
+    return METRICS[metric].over_songs(known) if known else None
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

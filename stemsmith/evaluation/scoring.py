@@ -15,7 +15,7 @@ from stemsmith.audio.streams import even
 from stemsmith.config.stems import output_stems
 from stemsmith.evaluation.recording import Recording, SongReader, scored_remainder
 from stemsmith.evaluation.scores import EQUAL_SHARE, INPUT, Metrics, SongResult
-from stemsmith.metrics.measures import MEASURES, Pair, Sums, sounding_seconds
+from stemsmith.metrics.measures import Pair, Sums, measure, sounding_seconds
 from stemsmith.separation.separator import Method, Separator
 
 Estimator = Callable[[SongReader], Iterator[dict[str, Audio]]]
@@ -75,11 +75,11 @@ class Scorer:
     def score(self, recording: Recording, estimates: dict[str, Audio]) -> dict[str, Metrics]:
         """Of audio that is in memory."""
         mixture, references, rate = recording
-        seconds, limit = sounding_seconds(references.values(), rate), self.config.training.k_sdr
+        seconds = sounding_seconds(references.values(), rate)
         scores: dict[str, Metrics] = {name: dict.fromkeys(self.metrics) for name in estimates}
         for name, reference in references.items():
-            pair = Pair(reference, estimates[name], mixture, rate, seconds, limit, self.device)
-            scores[name] = {metric: MEASURES[metric](pair) for metric in self.metrics}
+            pair = Pair(reference, estimates[name], mixture, rate, seconds, self.config, self.device)
+            scores[name] = {metric: measure(metric, pair) for metric in self.metrics}
         return scores
 
     def _add_up(self, song: SongReader, estimator: Estimator, spools: Sequence[Spool]) -> dict[str, Sums]:

@@ -8,12 +8,13 @@ from stemsmith.losses.inputs import LossInputs
 from stemsmith.losses.modulus import mean_modulus
 from stemsmith.losses.table import SPEC_FFT, default_loss_options
 from stemsmith.metrics.spectra import stft
+from stemsmith.models.factory import spec_for
 
 
-def default(config: ConfigDict, it: LossInputs) -> Tensor:
+def default(it: LossInputs, config: ConfigDict) -> Tensor:
     """Waveform L1, plus the mean modulus of the STFT difference at several resolutions."""
     options, error = default_loss_options(config), it.error
-    coarse_hops = config.training.model_type == "mel_band_conformer"
+    coarse_hops = spec_for(config.training.model_type).coarse_loss_hops
 
     def spectral(size: int) -> Tensor:
         n_fft = max(size, options["stft_n_fft"])
@@ -27,15 +28,15 @@ def default(config: ConfigDict, it: LossInputs) -> Tensor:
     return it.mean(error.abs()) + weight * sum(map(spectral, sizes))
 
 
-def l1(it: LossInputs) -> Tensor:
+def l1(it: LossInputs, config: ConfigDict) -> Tensor:
     return it.mean(it.error.abs())
 
 
-def mse(it: LossInputs) -> Tensor:
+def mse(it: LossInputs, config: ConfigDict) -> Tensor:
     return it.mean(it.error.square())
 
 
-def masked(config: ConfigDict, it: LossInputs) -> Tensor:
+def masked(it: LossInputs, config: ConfigDict) -> Tensor:
     """MSE without each stem's largest errors in the batch: whole examples if coarse, else single samples."""
     squares = it.error.square()
     if config.training.coarse_loss_clip:
@@ -44,11 +45,11 @@ def masked(config: ConfigDict, it: LossInputs) -> Tensor:
     return it.mean(squares * kept)
 
 
-def spec_rmse(it: LossInputs) -> Tensor:
+def spec_rmse(it: LossInputs, config: ConfigDict) -> Tensor:
     return it.mean((_spectral_squares(it.error).mean(dim=(2, 3, 4, 5)) + 1e-8).sqrt())
 
 
-def spec_masked(config: ConfigDict, it: LossInputs) -> Tensor:
+def spec_masked(it: LossInputs, config: ConfigDict) -> Tensor:
     """Spectral MSE without each example's largest errors: whole spectrograms if coarse, else single bins."""
     squares = _spectral_squares(it.error)
     if config.training.coarse_loss_clip:

@@ -1,17 +1,18 @@
 """The training loss: a sum of named terms on `(batch, stems, channels, samples)`, always in fp32."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
 from ml_collections import ConfigDict
 from torch import Tensor
 
-from stemsmith.losses import distances, perceptual, ratios
+from stemsmith.config.stems import output_stems
+from stemsmith.data.augment.plan import shortest_chunk
 from stemsmith.losses.inputs import LossInputs, Term
-from stemsmith.losses.multistft import build_multistft
-from stemsmith.losses.table import check_loss, loss_coefs, stem_weights
-from stemsmith.metrics import l1_snr
+from stemsmith.losses.own import OwnLoss, OwnLosses, load_own
+from stemsmith.losses.table import LOSSES, check_loss, loss_coefs, stem_weights
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.imports import import_object
 
 
 class Loss:
@@ -49,30 +50,33 @@ class Loss:
         return scale if weights is None else scale * weights
 
 
-def build_loss(config: ConfigDict) -> Loss:
-    check_loss(config)
-    terms = {name: (coef, _BUILDERS[name](config)) for name, coef in loss_coefs(config).items()}
-    return Loss(terms, stem_weights(config))
+def build_loss(config: ConfigDict, own_losses: OwnLosses | None = None, device: torch.device | None = None) -> Loss:
+    own = own_losses or {}
+    check_loss(config, own)
+
+    def term(name: str) -> Term:
+        if name in own:
+            return _own_term(name, load_own(own[name]), config, device)
+        code = import_object(f"{__package__}.{LOSSES[name].code}")
+        return code(config) if isinstance(code, type) else partial(code, config=config)
+
+    return Loss({name: (coef, term(name)) for name, coef in loss_coefs(config).items()}, stem_weights(config))
 
 
-def _with_config(term: Callable[[ConfigDict, LossInputs], Tensor]) -> Callable[[ConfigDict], Term]:
-    return lambda config: partial(term, config)
-
-
-_BUILDERS: dict[str, Callable[[ConfigDict], Term]] = {
-    "default": _with_config(distances.default),
-    "snr_loss": lambda _: ratios.snr,
-    "l1_loss": lambda _: distances.l1,
-    "mse_loss": lambda _: distances.mse,
-    "masked_loss": _with_config(distances.masked),
-    "spec_rmse_loss": lambda _: distances.spec_rmse,
-    "spec_masked_loss": _with_config(distances.spec_masked),
-    "multistft_loss": build_multistft,
-    "l1_snr_loss": lambda _: ratios.negated(l1_snr.l1_snr),
-    "l1_snr_db_loss": lambda _: ratios.negated(l1_snr.l1_snr_db),
-    "stft_l1_snr_db_loss": lambda _: ratios.negated(l1_snr.stft_l1_snr),
-    "multi_l1_snr_db_loss": lambda _: ratios.negated(l1_snr.multi_l1_snr_db),
-    "log_wmse_loss": _with_config(perceptual.negative_log_wmse),
-    "fullness_penalty_loss": _with_config(perceptual.fullness_penalty),
-    "bleedless_penalty_loss": _with_config(perceptual.bleedless_penalty),
-}
+def _own_term(name: str, function: OwnLoss, config: ConfigDict, device: torch.device | None) -> Term:
+    """Tried on noise, in a batch whose size no other axis has, so that a mean over the wrong axes shows."""
+    stems, channels = len(output_stems(config)), config.audio.num_channels
+    batch, generator = next(it for it in (2, 3, 4) if it not in (stems, channels)), torch.Generator().manual_seed(0)
+    estimate, target = 0.1 * torch.randn(2, batch, stems, channels, shortest_chunk(config)[1], generator=generator)
+    try:
+        values = function(estimate.to(device).requires_grad_(), target.to(device), target.sum(dim=1).to(device))
+    except Exception as error:
+        raise UserError(f"The loss {name} fails on (estimate, target, mixture): {error!r}") from error
+    if (found := tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__) != (batch,):
+        raise UserError(
+            f"The loss {name} must return one value for each example, of shape ({batch},) for an estimate of "
+            f"{tuple(estimate.shape)}, but returned {found}. Average over every axis but the first."
+        )
+    if not values.requires_grad:
+        raise UserError(f"The loss {name} has no gradient. Compute it from the estimate, with torch.")
+    return lambda it: function(it.estimate, it.target, it.mixture).mean()

@@ -32,7 +32,7 @@ class _SumOfModuli(torch.autograd.Function):
         for rows, into in zip(frames.split(signals_at_once), gradient.split(signals_at_once), strict=True):
             for first in range(0, rows.shape[1], frames_at_once):
                 pieces = _gradient(rows[:, first : first + frames_at_once], n_fft, window)
-                _overlap_add(into[:, first * hop :], pieces, hop)
+                _add_frames_in_place(into[:, first * hop :], pieces, hop)
         ctx.save_for_backward(gradient)
         return (signals * gradient).sum(dim=1)  # Euler's theorem: the sum grows in proportion to the signal
 
@@ -50,7 +50,7 @@ def _gradient(frames: Tensor, n_fft: int, window: Tensor) -> Tensor:
     return torch.fft.irfft(phases, n_fft, norm="forward")[..., : len(window)].mul_(window / 2)
 
 
-def _overlap_add(signals: Tensor, frames: Tensor, hop: int) -> None:
+def _add_frames_in_place(signals: Tensor, frames: Tensor, hop: int) -> None:
     """A hop's width of every frame at a time, which is twice as fast as torch's own, sample by sample."""
     for first in range(0, frames.shape[-1], hop):
         columns = frames[..., first : first + hop]

@@ -1,18 +1,24 @@
 """auraloss's multi-resolution STFT loss, an extra. The `loss_multistft` section holds its keyword arguments."""
 
-from functools import partial
-
 import torch
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
-from stemsmith.config.loading import plain
 from stemsmith.data.augment.plan import shortest_chunk
-from stemsmith.losses.inputs import LossInputs, Term
+from stemsmith.losses.inputs import LossInputs
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import plain
 
 
-def build_multistft(config: ConfigDict) -> Term:
+class MultiSTFT:
+    def __init__(self, config: ConfigDict) -> None:
+        self._measure = _build(config)
+
+    def __call__(self, it: LossInputs) -> Tensor:
+        return _multistft(self._measure, it)
+
+
+def _build(config: ConfigDict) -> nn.Module:
     try:
         from auraloss.freq import MultiResolutionSTFTLoss
     except ImportError as error:
@@ -31,7 +37,7 @@ def build_multistft(config: ConfigDict) -> Term:
             f"multistft_loss fails on chunks of {samples} samples with the loss_multistft section {options}: "
             f"{cause}. Give it arguments of auraloss's MultiResolutionSTFTLoss."
         ) from error
-    return partial(_multistft, measure)
+    return measure
 
 
 def _multistft(measure: nn.Module, it: LossInputs) -> Tensor:

@@ -8,16 +8,16 @@ from stemsmith.metrics.log_wmse import log_wmse
 from stemsmith.metrics.spectra import mel_db
 
 
-def negative_log_wmse(config: ConfigDict, it: LossInputs) -> Tensor:
+def negative_log_wmse(it: LossInputs, config: ConfigDict) -> Tensor:
     weighted = not config.training.bypass_filter
     return -it.mean(log_wmse(it.error, it.mixture[:, None], config.audio.sample_rate, weighted))
 
 
-def fullness_penalty(config: ConfigDict, it: LossInputs) -> Tensor:
+def fullness_penalty(it: LossInputs, config: ConfigDict) -> Tensor:
     return _mean_excess(it, it.target, it.estimate, config.audio.sample_rate)
 
 
-def bleedless_penalty(config: ConfigDict, it: LossInputs) -> Tensor:
+def bleedless_penalty(it: LossInputs, config: ConfigDict) -> Tensor:
     return _mean_excess(it, it.estimate, it.target, config.audio.sample_rate)
 
 

@@ -1,37 +1,66 @@
-"""The losses' names, config keys and checks, without torch. docs/losses.md explains them."""
+"""The one table of losses, with their options and checks. Free of torch; docs/losses.md explains them."""
 
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from stemsmith.config.model_types import LOSS_FIELDS
 from stemsmith.data.augment.plan import shortest_chunk
+from stemsmith.models.options import DEFAULT_LOSS_OPTIONS
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Field, boolean, by_name, keyword, non_negative, probability, several
-
-OWN_LOSSES = ("default", "snr_loss")
-"""The names that MSST's `--loss` does not take."""
-
-DEFAULT_COEFS = {
-    **dict.fromkeys(OWN_LOSSES, 1.0),
-    "l1_loss": 1.0,
-    "mse_loss": 1.0,
-    "masked_loss": 1.0,
-    "spec_rmse_loss": 1.0,
-    "spec_masked_loss": 1.0,
-    "multistft_loss": 1e-3,
-    "l1_snr_loss": 1.0,
-    "l1_snr_db_loss": 1.0,
-    "stft_l1_snr_db_loss": 1.0,
-    "multi_l1_snr_db_loss": 1.0,
-    "log_wmse_loss": 1.0,
-    "fullness_penalty_loss": 2e-5,
-    "bleedless_penalty_loss": 2e-5,
-}
+from stemsmith.utils.imports import is_import_path
 
 SPEC_FFT = 4096
 L1_SNR_FFTS = (512, 1024, 2048)
+
+
+@dataclass(frozen=True)
+class LossKind:
+    code: str
+    """In this package: a function of `(inputs, config)`, or a class that takes the config and is called on inputs."""
+    coef: float = 1.0
+    options: Mapping[str, Field] = field(default_factory=dict)
+    """Its keys in the `training` section."""
+    other_keys: tuple[str, ...] = ()
+    """Globs of its keys elsewhere."""
+    largest_fft: Callable[[ConfigDict], int] = lambda config: 0
+    """A chunk must be longer than half of it."""
+    in_msst: bool = True
+
+    @property
+    def keys(self) -> list[str]:
+        return [*(f"training.{key}" for key in self.options), *self.other_keys]
+
+
+def _largest_default_fft(config: ConfigDict) -> int:
+    options = default_loss_options(config)
+    return max(*options["multi_stft_resolutions_window_sizes"], options["stft_n_fft"])
+
+
+_MASKING = {"q": Field(probability, 0.95), "coarse_loss_clip": Field(boolean, True)}
+
+LOSSES = {
+    "default": LossKind(
+        "distances:default", other_keys=("model.multi_stft_*",), largest_fft=_largest_default_fft, in_msst=False
+    ),
+    "snr_loss": LossKind("ratios:snr", in_msst=False),
+    "l1_loss": LossKind("distances:l1"),
+    "mse_loss": LossKind("distances:mse"),
+    "masked_loss": LossKind("distances:masked", options=_MASKING),
+    "spec_rmse_loss": LossKind("distances:spec_rmse", largest_fft=lambda _: SPEC_FFT),
+    "spec_masked_loss": LossKind("distances:spec_masked", options=_MASKING, largest_fft=lambda _: SPEC_FFT),
+    "multistft_loss": LossKind("multistft:MultiSTFT", 1e-3, other_keys=("loss_multistft.*",)),
+    "l1_snr_loss": LossKind("ratios:negative_l1_snr"),
+    "l1_snr_db_loss": LossKind("ratios:negative_l1_snr_db"),
+    "stft_l1_snr_db_loss": LossKind("ratios:negative_stft_l1_snr", largest_fft=lambda _: max(L1_SNR_FFTS)),
+    "multi_l1_snr_db_loss": LossKind("ratios:negative_multi_l1_snr_db", largest_fft=lambda _: max(L1_SNR_FFTS)),
+    "log_wmse_loss": LossKind("perceptual:negative_log_wmse", options={"bypass_filter": Field(boolean, False)}),
+    "fullness_penalty_loss": LossKind("perceptual:fullness_penalty", 2e-5),
+    "bleedless_penalty_loss": LossKind("perceptual:bleedless_penalty", 2e-5),
+}
 
 
 def _names(value: Any) -> str | list[str]:
@@ -44,16 +73,14 @@ TRAINING_LOSS_FIELDS = {
     "loss": Field(_names, "default"),
     "loss_coefs": Field(by_name(non_negative)),
     "stem_weights": Field(by_name(non_negative)),
-    "q": Field(probability, 0.95),
-    "coarse_loss_clip": Field(boolean, True),
-    "bypass_filter": Field(boolean, False),
+    **{key: option for kind in LOSSES.values() for key, option in kind.options.items()},
 }
 
 
 def loss_coefs(config: ConfigDict) -> dict[str, float]:
     """The coefficient of each loss in use, in the order given."""
-    coefs = DEFAULT_COEFS | _mapping(config, "loss_coefs")
-    return {name: coefs[name] for name in several(keyword)(config.training.loss)}
+    coefs = {name: kind.coef for name, kind in LOSSES.items()} | _mapping(config, "loss_coefs")
+    return {name: coefs.get(name, 1.0) for name in several(keyword)(config.training.loss)}
 
 
 def stem_weights(config: ConfigDict) -> list[float] | None:
@@ -64,7 +91,7 @@ def stem_weights(config: ConfigDict) -> list[float] | None:
 
 def default_loss_options(config: ConfigDict) -> dict[str, Any]:
     # A custom network's section need not have these keys.
-    return {key: field.parse(config.model.get(key, field.default)) for key, field in LOSS_FIELDS.items()}
+    return {key: it.parse(config.model.get(key, it.default)) for key, it in DEFAULT_LOSS_OPTIONS.items()}
 
 
 def describe_loss(config: ConfigDict) -> str:
@@ -73,13 +100,20 @@ def describe_loss(config: ConfigDict) -> str:
     return terms + (f", weighing {weights}" if stem_weights(config) else "")
 
 
-def check_loss(config: ConfigDict) -> None:
+def check_loss(config: ConfigDict, own_losses: Collection[str] = ()) -> None:
     size_key, size = shortest_chunk(config)
     for key, names in ("loss", several(keyword)(config.training.loss)), ("loss_coefs", _mapping(config, "loss_coefs")):
-        for name in names:
-            if name not in DEFAULT_COEFS:
-                advice = did_you_mean(name, DEFAULT_COEFS) or f" Use one of {', '.join(DEFAULT_COEFS)}."
-                raise UserError(f"training.{key} names {name}, which is not supported.{advice}")
+        for name in (it for it in names if it not in LOSSES and it not in own_losses):
+            if is_import_path(name):
+                raise UserError(
+                    f"training.{key} has {name}, but a config or checkpoint may not name code to import. "
+                    "If you trust that code, pass it as --loss."
+                )
+            advice = did_you_mean(name, [*LOSSES, *own_losses]) or f" Use one of {', '.join(LOSSES)}."
+            raise UserError(
+                f"training.{key} names {name}, which is not supported.{advice} "
+                f"If it is your own, pass --loss package.module:{name}."
+            )
     coefs, instruments = loss_coefs(config), config.training.instruments
     if not any(coefs.values()):
         raise UserError(f"The coefficient of {' and '.join(coefs)} is 0, so nothing would be learnt. Raise it.")
@@ -90,7 +124,7 @@ def check_loss(config: ConfigDict) -> None:
     if not any(_given_weights(config)):
         raise UserError("training.stem_weights is 0 for every output, so nothing would be learnt. Raise one.")
     for name in coefs:
-        if size <= (reach := _largest_reflected_fft(name, config) // 2):
+        if name in LOSSES and size <= (reach := LOSSES[name].largest_fft(config) // 2):
             raise UserError(f"{size_key} must be above {reach}, half of the largest window of the loss {name}.")
 
 
@@ -102,12 +136,3 @@ def _given_weights(config: ConfigDict) -> list[float]:
     given = {stem.casefold(): weight for stem, weight in _mapping(config, "stem_weights").items()}
     target = config.training.target_instrument
     return [given.get(stem.casefold(), 1.0) for stem in ([target] if target else config.training.instruments)]
-
-
-def _largest_reflected_fft(name: str, config: ConfigDict) -> int:
-    if name == "default":
-        options = default_loss_options(config)
-        return max(*options["multi_stft_resolutions_window_sizes"], options["stft_n_fft"])
-    if name in ("stft_l1_snr_db_loss", "multi_l1_snr_db_loss"):
-        return max(L1_SNR_FFTS)
-    return SPEC_FFT if name in ("spec_rmse_loss", "spec_masked_loss") else 0

@@ -1,13 +1,14 @@
 """How close an estimate is to its reference. Higher is better for every metric; docs/metrics.md explains them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 import torch
+from ml_collections import ConfigDict
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -15,6 +16,8 @@ from stemsmith.audio.arrays import Audio
 from stemsmith.metrics.l1_snr import whole_song_l1_snr
 from stemsmith.metrics.log_wmse import log_wmse
 from stemsmith.metrics.spectral_distances import magnitude_distance, mel_gaps, mel_stft_distance, stft_distance
+from stemsmith.metrics.table import METRICS
+from stemsmith.utils.imports import import_object
 
 SILENT_PEAK = 1e-4  # -80 dBFS: above 16-bit dither, below anything played
 _GAP_FFT, _GAP_FFTS = 4096, (1024, 2048, 4096, 8192)
@@ -62,19 +65,6 @@ class Sums:
         return _decibels(self.signal, max(0, self.signal - 2 * gain * self.signal_by_mixture + gain**2 * self.mixture))
 
 
-def si_sdr(reference: Audio, estimate: Audio) -> float:
-    """Against the reference at the gain that fits best, one for all channels."""
-    gain = _dot(estimate, reference) / _dot(reference, reference)
-    target = np.float32(gain) * reference
-    error = target - estimate
-    return 10 * math.log10(_dot(target, target) / (_dot(error, error) + 1e-8) + 1e-8)
-
-
-def k_sdr(decibels: float, limit: float) -> float:
-    """From 0 at `-limit` dB to 100 at `limit`, most steeply at the bottom."""
-    return 100 * math.log1p(min(max(decibels, -limit), limit) + limit) / math.log1p(2 * limit)
-
-
 def sounding_seconds(references: Iterable[Audio], sample_rate: int) -> NDArray[np.bool_]:
     """The windows that museval scores: those in which no reference is all zeros."""
     return np.all([_seconds(audio, sample_rate).any(axis=(0, 2)) for audio in references], axis=0)
@@ -108,7 +98,7 @@ class Pair:
     mixture: Audio
     sample_rate: int
     counted_seconds: NDArray[np.bool_]
-    k_sdr_limit: float
+    config: ConfigDict
     device: torch.device
     _gaps: dict[int, tuple[float, float]] = field(default_factory=dict)
 
@@ -126,26 +116,66 @@ class Pair:
         return self._gaps[n_fft]
 
 
-def _out_of_100(distance: float) -> float:
-    return 100 / (1 + distance)
+def measure(metric: str, pair: Pair) -> float | None:
+    return import_object(f"{__package__}.{METRICS[metric].code}")(pair)
 
 
-def _log_wmse(it: Pair) -> float:
+def whole_song_sdr(it: Pair) -> float:
+    return sdr(it.reference, it.estimate)
+
+
+def median_sdr(it: Pair) -> float | None:
+    return csdr(it.reference, it.estimate, it.sample_rate, it.counted_seconds)
+
+
+def si_sdr(it: Pair) -> float:
+    """Against the reference at the gain that fits best, one for all channels."""
+    target = np.float32(_dot(it.estimate, it.reference) / _dot(it.reference, it.reference)) * it.reference
+    error = target - it.estimate
+    return 10 * math.log10(_dot(target, target) / (_dot(error, error) + 1e-8) + 1e-8)
+
+
+def k_sdr(it: Pair) -> float:
+    """From 0 at `-limit` dB to 100 at `limit`, most steeply at the bottom."""
+    limit = it.config.training.k_sdr
+    return 100 * math.log1p(min(max(whole_song_sdr(it), -limit), limit) + limit) / math.log1p(2 * limit)
+
+
+def l1_snr(it: Pair) -> float:
+    return whole_song_l1_snr(*it.tensors)
+
+
+def mean_log_wmse(it: Pair) -> float:
     return float(log_wmse(torch.sub(*it.tensors), it.tensor(it.mixture), it.sample_rate).mean())
 
 
-MEASURES: dict[str, Callable[[Pair], float | None]] = {
-    "sdr": lambda it: sdr(it.reference, it.estimate),
-    "csdr": lambda it: csdr(it.reference, it.estimate, it.sample_rate, it.counted_seconds),
-    "si_sdr": lambda it: si_sdr(it.reference, it.estimate),
-    "k_sdr": lambda it: k_sdr(sdr(it.reference, it.estimate), it.k_sdr_limit),
-    "l1_snr": lambda it: whole_song_l1_snr(*it.tensors),
-    "log_wmse": _log_wmse,
-    "l1_freq": lambda it: _out_of_100(10 * magnitude_distance(*it.tensors)),
-    "aura_stft": lambda it: _out_of_100(10 * stft_distance(*it.tensors)),
-    "aura_mrstft": lambda it: _out_of_100(10 * mel_stft_distance(*it.tensors, it.sample_rate)),
-    "bleedless": lambda it: _out_of_100(it.gaps(_GAP_FFT)[0]),
-    "fullness": lambda it: _out_of_100(it.gaps(_GAP_FFT)[1]),
-    "bleedless_mr": lambda it: fmean(_out_of_100(it.gaps(size)[0]) for size in _GAP_FFTS),
-    "fullness_mr": lambda it: fmean(_out_of_100(it.gaps(size)[1]) for size in _GAP_FFTS),
-}
+def l1_freq(it: Pair) -> float:
+    return _out_of_100(10 * magnitude_distance(*it.tensors))
+
+
+def aura_stft(it: Pair) -> float:
+    return _out_of_100(10 * stft_distance(*it.tensors))
+
+
+def aura_mrstft(it: Pair) -> float:
+    return _out_of_100(10 * mel_stft_distance(*it.tensors, it.sample_rate))
+
+
+def bleedless(it: Pair) -> float:
+    return _out_of_100(it.gaps(_GAP_FFT)[0])
+
+
+def fullness(it: Pair) -> float:
+    return _out_of_100(it.gaps(_GAP_FFT)[1])
+
+
+def bleedless_mr(it: Pair) -> float:
+    return fmean(_out_of_100(it.gaps(size)[0]) for size in _GAP_FFTS)
+
+
+def fullness_mr(it: Pair) -> float:
+    return fmean(_out_of_100(it.gaps(size)[1]) for size in _GAP_FFTS)
+
+
+def _out_of_100(distance: float) -> float:
+    return 100 / (1 + distance)

@@ -1,13 +1,37 @@
-"""The metrics' names, for flags, configs and file names. `evaluation/metrics.py` computes them."""
+"""The one table of metrics, for flags, configs and file names too. Free of torch; docs/metrics.md explains them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, median
 
 from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.fields import Field, positive
 
-METRICS = (
-    *("sdr", "csdr", "si_sdr", "k_sdr", "l1_snr", "log_wmse", "l1_freq", "aura_stft", "aura_mrstft"),
-    *("bleedless", "fullness", "bleedless_mr", "fullness_mr"),
-)
+
+@dataclass(frozen=True)
+class MetricKind:
+    code: str
+    """In this package: a function of one `measures.Pair`. Higher must be better."""
+    options: Mapping[str, Field] = field(default_factory=dict)
+    """Its keys in the `training` section."""
+    over_songs: Callable[[list[float]], float] = fmean
+
+
+METRICS = {
+    "sdr": MetricKind("measures:whole_song_sdr"),
+    "csdr": MetricKind("measures:median_sdr", over_songs=median),  # as in the papers
+    "si_sdr": MetricKind("measures:si_sdr"),
+    "k_sdr": MetricKind("measures:k_sdr", {"k_sdr": Field(positive, 10.0)}),
+    "l1_snr": MetricKind("measures:l1_snr"),
+    "log_wmse": MetricKind("measures:mean_log_wmse"),
+    "l1_freq": MetricKind("measures:l1_freq"),
+    "aura_stft": MetricKind("measures:aura_stft"),
+    "aura_mrstft": MetricKind("measures:aura_mrstft"),
+    "bleedless": MetricKind("measures:bleedless"),
+    "fullness": MetricKind("measures:fullness"),
+    "bleedless_mr": MetricKind("measures:bleedless_mr"),
+    "fullness_mr": MetricKind("measures:fullness_mr"),
+}
 
 
 def metrics_to_score(names: str | Sequence[str]) -> list[str]:

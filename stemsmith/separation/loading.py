@@ -14,9 +14,9 @@ from stemsmith.checkpoints.loading import (
     trained_config,
 )
 from stemsmith.checkpoints.weights import load_weights
-from stemsmith.config.loading import ConfigSource
+from stemsmith.config.loading import ConfigSource, build_model
+from stemsmith.config.stems import output_stems
 from stemsmith.models.compiling import compile_blocks
-from stemsmith.models.factory import build_model
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.devices import DTYPES, describe_device, pick_device
 from stemsmith.utils.files import PathLike
@@ -46,7 +46,7 @@ def load(
     model = build_model(resolved, model_type=model_type)
     if saved:
         require_same_network(described, resolved)
-        lora, _ = saved.attach(model, stored)
+        lora, _ = saved.attach(model, len(output_stems(resolved)), stored)
         lora.dissolve(model)
     else:
         load_weights(model, stored)

@@ -6,7 +6,7 @@ from pathlib import Path
 from stemsmith import __version__
 from stemsmith.checkpoints.weights import fingerprint
 from stemsmith.config.loading import shareable
-from stemsmith.config.model_types import CUSTOM
+from stemsmith.models.factory import CUSTOM
 from stemsmith.separation.ensemble import Ensemble
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.outputs import Origin, digest

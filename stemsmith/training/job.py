@@ -22,7 +22,7 @@ from stemsmith.utils.signals import on_stop_signal
 
 def run_job(request: Request, rendezvous: str = "env://") -> Run:
     """Only the main rank touches the run folder, so machines need not share one."""
-    config, folder, device = request.config, RunFolder(request.config), _own_device(request.config.run)
+    folder, device = RunFolder(request.config), _own_device(request.config.run)
     with explaining_memory(), join_ranks(device, rendezvous) as ranks, ExitStack() as held:
         if not ranks.is_main:
             log.setLevel(logging.WARNING)
@@ -39,7 +39,7 @@ def run_job(request: Request, rendezvous: str = "env://") -> Run:
         ranks.on_main(lambda: _open(folder, setup, held))
         stopped_by = _train(setup, folder, ranks)
         by_torchrun = ranks.size > 1 and rendezvous == "env://"
-        command = continue_command(config, request.model_type, setup.wandb if request.wandb else None, by_torchrun)
+        command = continue_command(request, setup.wandb if request.wandb else None, by_torchrun)
         return conclude(folder, setup.progress, stopped_by, command)
 
 

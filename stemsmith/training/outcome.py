@@ -5,11 +5,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
-from stemsmith.config.model_types import CUSTOM
+from stemsmith.losses.own import as_flag
+from stemsmith.losses.table import loss_coefs
+from stemsmith.models.factory import CUSTOM
 from stemsmith.training.logging.wandb_log import WandbLog
 from stemsmith.training.monitored_metric import MonitoredMetric
+from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, records
 from stemsmith.utils.log import log
@@ -51,14 +52,17 @@ def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, comm
     return Run(folder.path, folder.last_checkpoint, best, sdr, progress.step, stopped_by, score)
 
 
-def continue_command(config: ConfigDict, model_type: str | None, wandb: WandbLog | None, by_torchrun: bool) -> str:
+def continue_command(request: Request, wandb: WandbLog | None, by_torchrun: bool) -> str:
     """The run folder holds the rest. A wandb key is never repeated."""
     if by_torchrun:
         return "on each machine, the same torchrun command with --resume"
+    config, own = request.config, request.own_losses
     program = [sys.argv[0]] if Path(sys.argv[0]).name == "train.py" else ["-m", "stemsmith", "train"]
     words = [sys.executable, *program, "--resume", "--results_path", config.run.results_path]
     if config.training.model_type == CUSTOM:
-        words += ["--model_type", str(model_type)]
+        words += ["--model_type", str(request.model_type)]
+    if own:
+        words += ["--loss", *(as_flag(own[name]) if name in own else name for name in loss_coefs(config))]
     if wandb:
         words += ["--wandb_project", wandb.project, *(["--wandb_offline"] if wandb.options.offline else [])]
         words += ["--wandb_dir", str(wandb.options.dir)] if wandb.options.dir else []

@@ -8,24 +8,24 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.checkpoints.files import Checkpoint
-from stemsmith.config.loading import plain, resolve_config, separation_chunk, trains_lora
-from stemsmith.config.model_types import CHANGE_NO_WEIGHTS
+from stemsmith.config.loading import changed_options, resolve_config, separation_chunk, trains_lora
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.data.index.songs import Song
+from stemsmith.metrics.table import METRICS
 from stemsmith.training.datasets import Datasets
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.optim.schedules import Plateau
 from stemsmith.training.state import Progress, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.names import dotted_items, matches_any
+from stemsmith.utils.fields import plain
+from stemsmith.utils.names import dotted_items, is_within, matches_any
 
 # The weights, or the optimizer's state, mean nothing under other values of these.
 _FIXED = (
-    *("model.*", "audio.sample_rate", "audio.num_channels"),
+    *("audio.sample_rate", "audio.num_channels"),
     *("training.model_type", "training.instruments", "training.target_instrument", "training.optimizer"),
 )
-_FREE_ALL_THE_SAME = tuple(f"model.{key}" for key in CHANGE_NO_WEIGHTS)
 _FIXED_UNDER_LORA = ("lora.*", "run.train_lora_*", "run.freeze_layers")
 _ONLY_AT_THE_START = (
     *("run.pre_valid", "run.start_check_point", "run.load_*", "training.*_init"),
@@ -68,7 +68,7 @@ def _validation_digest(config: ConfigDict, songs: Sequence[Song]) -> str:
     if (
         monitored := MonitoredMetric.of(config)
     ) != MonitoredMetric():  # the default adds nothing, so older digests hold
-        method += [*monitored, settings.k_sdr if monitored.metric == "k_sdr" else None]
+        method += [*monitored, *([settings[key] for key in METRICS[monitored.metric].options] or [None])]
     return _digest(songs, method)
 
 
@@ -81,8 +81,11 @@ def _digest(songs: Sequence[Song], more: list[Any]) -> str:
 def require_resumable(checkpoint: Checkpoint, config: ConfigDict) -> None:
     earlier = _config_of(checkpoint)
     lora = trains_lora(earlier) or trains_lora(config)
+    network = [f"model.{key}" for key in changed_options(earlier, config)]
     changes = _changes(earlier, config).items()
-    if refused := [_describe(key, *values) for key, values in changes if _is_fixed(key, *values, lora=lora)]:
+    if refused := [
+        _describe(key, *values) for key, values in changes if _is_fixed(key, *values, lora=lora, network=network)
+    ]:
         raise UserError(
             f"The run in {checkpoint.path.parent} cannot go on with a changed {'; '.join(refused)}. "
             "Undo that, or start a new run in another --results_path."
@@ -118,6 +121,8 @@ def restore(
     # A stored digest may leave out a stem that has no file of its own.
     with_files = [replace(it, stems={name: s for name, s in it.stems.items() if not s.subtracted}) for it in songs]
     is_replaced = not set(progress.scored_songs or ()) <= set(fingerprints)
+    if progress.scored_songs is None:  # stored without fingerprints, which would show other files in a stem
+        is_replaced = any("training.stem_files" in key for key in changes)
     if is_replaced or before.validation not in (now.validation, _validation_digest(config, with_files)):
         notes.append(f"The validation songs or method have changed. {start_afresh(progress, trainer, fingerprints)}")
     return notes
@@ -145,12 +150,12 @@ def _changes(earlier: ConfigDict, config: ConfigDict) -> dict[str, tuple[Any, An
     return {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
 
 
-def _is_fixed(key: str, before: Any, now: Any, lora: bool) -> bool:
+def _is_fixed(key: str, before: Any, now: Any, lora: bool, network: list[str]) -> bool:
     if lora and matches_any(key, _FIXED_UNDER_LORA):
         return True
     if matches_any(key, _ADD_STATE_WHEN_ON):
         return bool(now and not before)
-    return matches_any(key, _FIXED) and not matches_any(key, _FREE_ALL_THE_SAME)
+    return matches_any(key, _FIXED) or any(is_within(key, it) for it in network)
 
 
 def _describe(key: str, before: Any, now: Any) -> str:

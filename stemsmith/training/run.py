@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from stemsmith.config.loading import ConfigSource
+from stemsmith.losses.own import OwnLoss, split_losses
 from stemsmith.training.distributed.launch import launch
 from stemsmith.training.job import run_job
 from stemsmith.training.logging.wandb_log import WandbOptions
@@ -24,16 +25,20 @@ def train(
     resume: bool = False,
     model_type: str | None = None,
     wandb: WandbOptions | None = None,
+    loss: OwnLoss | str | Sequence[OwnLoss | str] | None = None,
     **run_options: object,
 ) -> Run:
     """Train a separator. `run_options` are further keys of the config's `run` section, such as `seed`.
 
-    `resume` continues the run in `results_path`, or starts it if there is none.
+    `resume` continues the run in `results_path`, or starts it if there is none. `loss` replaces the config's, and may
+    hold functions of `(estimate, target, mixture)` that return one value for each example.
     """
     given = {"data_path": data_path, "valid_path": valid_path, "results_path": results_path, **run_options}
     overrides = {f"run.{key}": value for key, value in given.items() if value is not None}
+    names, own = split_losses([loss] if isinstance(loss, str) or callable(loss) else loss or ())
+    overrides |= {"training.loss": names} if names else {}
     with log_to_console():
-        return start(run_request(config, overrides, model_type, resume, wandb))
+        return start(run_request(config, overrides, model_type, resume, wandb, own_losses=own))
 
 
 def start(request: Request) -> Run:

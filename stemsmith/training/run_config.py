@@ -7,14 +7,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from stemsmith.config.loading import ConfigSource, is_recipe, plain, read_config, resolve_config, trains_lora
-from stemsmith.config.model_types import CHANGE_NO_WEIGHTS, MODEL_TYPES
-from stemsmith.config.schema import FREE_FORM, RUN, SECTIONS
+from stemsmith.config.loading import (
+    ConfigSource,
+    changed_options,
+    is_recipe,
+    read_config,
+    recipes,
+    resolve_config,
+    trains_lora,
+)
+from stemsmith.config.schema import RUN, SECTIONS, sections_of
 from stemsmith.config.yaml_text import read_yaml
 from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.losses.own import OwnLosses
 from stemsmith.losses.table import check_loss
-from stemsmith.utils.errors import UserError
-from stemsmith.utils.names import dotted_items, matches_any
+from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.fields import plain
+from stemsmith.utils.names import dotted_items
 
 if TYPE_CHECKING:
     from stemsmith.training.logging.wandb_log import WandbOptions
@@ -36,6 +45,7 @@ class Request(NamedTuple):
     wandb: "WandbOptions | None"
     given: list[str]
     """The dotted keys that the user set: by a flag, or in a config to something other than the default."""
+    own_losses: OwnLosses
 
 
 def run_request(
@@ -45,6 +55,7 @@ def run_request(
     resume: bool,
     wandb: "WandbOptions | None" = None,
     needs_folder: bool = True,
+    own_losses: OwnLosses | None = None,
 ) -> Request:
     """Imports torch only where it has to read a checkpoint."""
     given = None if source is None else read_config(source)
@@ -74,19 +85,19 @@ def run_request(
         config = resolve_config(given, overrides, model_type)
     else:
         no_run = f"There is no run to resume in {results_path or '--results_path'}. " if resume else ""
-        raise UserError(f"{no_run}A new run needs --config_path: a YAML file, or a recipe such as bs_roformer_small.")
+        raise UserError(f"{no_run}A new run needs --config_path: a YAML file, or a recipe: {some_of(recipes())}.")
 
     _check_flags(config, needs_folder)
     _check_data_flags(config.run)
     for key in ("start_check_point", "teacher"):
         if "://" in (address := config.run[key] or ""):
             config.run[key] = _safe_to_store(address)
-    check_loss(config)
-    return Request(config, model_type, resume, wandb, _given_keys(given or {}, overrides, config))
+    check_loss(config, own_losses or {})
+    return Request(config, model_type, resume, wandb, _given_keys(given or {}, overrides, config), own_losses or {})
 
 
 def _given_keys(written: dict[str, Any], overrides: Mapping[str, Any], config: ConfigDict) -> list[str]:
-    sections = SECTIONS | {"model": MODEL_TYPES.get(config.training.model_type, FREE_FORM)}
+    sections = sections_of(config.training.model_type)
     defaults = {f"{name}.{key}": plain(it.default) for name, own in sections.items() for key, it in own.fields.items()}
     resolved = dict(dotted_items(plain(config)))
     keys = [key for key, it in dotted_items(written) if (now := resolved.get(key, it)) and now != defaults.get(key)]
@@ -95,10 +106,7 @@ def _given_keys(written: dict[str, Any], overrides: Mapping[str, Any], config: C
 
 
 def _same_network(one: ConfigDict, other: ConfigDict) -> bool:
-    first, second = plain(one.model), plain(other.model)
-    changed = (key for key in first | second if first.get(key) != second.get(key))
-    same_type = one.training.model_type == other.training.model_type
-    return same_type and all(matches_any(key, CHANGE_NO_WEIGHTS) for key in changed)
+    return one.training.model_type == other.training.model_type and not changed_options(one, other)
 
 
 def _safe_to_store(address: str) -> str:

@@ -20,7 +20,6 @@ from stemsmith.checkpoints.files import (
     write_checkpoint,
     write_tensors,
 )
-from stemsmith.config.loading import plain
 from stemsmith.config.yaml_text import dump_yaml
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.scores import Scores
@@ -30,6 +29,7 @@ from stemsmith.training.run_config import is_a_runs_config
 from stemsmith.training.state import Progress, Validation, best_few
 from stemsmith.training.validator import ValidationResult
 from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.fields import plain
 from stemsmith.utils.files import make_output_folder, partial_files, write_text
 from stemsmith.utils.lock import LOCK_NAME, lock_folder
 from stemsmith.utils.log import log, log_to_file

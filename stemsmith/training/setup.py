@@ -9,10 +9,9 @@ from ml_collections import ConfigDict
 
 from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.checkpoints.loading import open_checkpoint
-from stemsmith.config.loading import plain
+from stemsmith.config.loading import build_model
 from stemsmith.config.schema import RUN_KEYS_OF_ONE_MACHINE
 from stemsmith.data.index.songs import SongIndex
-from stemsmith.models.factory import build_model
 from stemsmith.training.datasets import build_datasets, index_run
 from stemsmith.training.finetune.msst_state import continue_msst
 from stemsmith.training.finetune.prepare import from_last, from_start
@@ -21,6 +20,7 @@ from stemsmith.training.logging.summary import summarise_run
 from stemsmith.training.logging.tensorboard_log import TensorBoardLog
 from stemsmith.training.logging.wandb_log import WandbLog
 from stemsmith.training.monitored_metric import MonitoredMetric
+from stemsmith.training.optim.optimizers import muon_modules
 from stemsmith.training.resume import RunSignature, require_resumable, restore
 from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
@@ -32,6 +32,7 @@ from stemsmith.training.validator import Validator
 from stemsmith.utils.devices import is_out_of_memory, limit_memory, usable_cores
 from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError, no_effect
+from stemsmith.utils.fields import plain
 from stemsmith.utils.log import log
 from stemsmith.utils.signals import StopRequest
 
@@ -74,7 +75,7 @@ class Setup:
         self.datasets = build_datasets(config, songs, device, ranks, most_unlabelled)
         signature = RunSignature.of(config, global_batch(config, ranks.size), self.datasets)
         _require_agreement(config, signature, ranks)
-        self.trainer = Trainer(model, config, device, ranks)
+        self.trainer = Trainer(model, config, device, ranks, request.own_losses)
         self._add_parts(request, folder, signature)
 
         self.notes = list(self.datasets.notes)
@@ -82,6 +83,8 @@ class Setup:
         """What `metrics.jsonl` starts with. None keeps what it holds."""
         self._weights = self._resume(last) if last else self._start(start)
         self.progress.scored_songs = self.progress.scored_songs or self.validator.all_songs
+        if config.training.optimizer == "muon" and muon_modules(model, config) == []:
+            self.notes.append("This network names no trunk for optimizer.muon_modules, so AdamW trains all of it.")
         processes = max(ranks.size, len(run.device_ids or ()))
         self.notes += no_effect(unused_settings(config, request.given, self.prepared, device, processes, self.workers))
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from stemsmith.data.batches import Batch
 from stemsmith.losses.loss import build_loss
+from stemsmith.losses.own import OwnLosses
 from stemsmith.models.compiling import compile_blocks
 from stemsmith.training.distributed.replica import Replica
 from stemsmith.training.finetune.freezing import held_in_eval_mode
@@ -37,10 +38,17 @@ class Step(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, model: nn.Module, config: ConfigDict, device: torch.device, ranks: Ranks) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        config: ConfigDict,
+        device: torch.device,
+        ranks: Ranks,
+        own_losses: OwnLosses | None = None,
+    ) -> None:
         self.model, self.config, self.device, self.ranks = model.to(device), config, device, ranks
         self.precision = training_precision(config, device)
-        self.loss = build_loss(config)
+        self.loss = build_loss(config, own_losses, device)
         self.schedule = Schedule(config)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
         self.frozen = held_in_eval_mode(model, config)

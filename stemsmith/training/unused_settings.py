@@ -5,16 +5,19 @@ from collections.abc import Collection, Iterator
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.config.loading import plain, trains_lora
-from stemsmith.config.model_types import CUSTOM, MODEL_TYPES
-from stemsmith.config.schema import MUON_SECTIONS, SECTIONS
+from stemsmith.config.loading import trains_lora
+from stemsmith.config.schema import sections_of
 from stemsmith.config.stems import output_stems
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.data.index.stem_names import StemNames
-from stemsmith.losses.table import DEFAULT_COEFS, loss_coefs
+from stemsmith.losses.table import LOSSES, loss_coefs
+from stemsmith.metrics.table import METRICS
+from stemsmith.models.factory import CUSTOM, spec_for
 from stemsmith.training.finetune.prepare import Prepared
 from stemsmith.training.optim.schedules import DECAYS
+from stemsmith.training.optim.table import MUON_SECTIONS
 from stemsmith.utils.devices import why_ids_are_unused
+from stemsmith.utils.fields import plain
 from stemsmith.utils.names import matches_any
 
 Rule = tuple[object, str, str]
@@ -41,15 +44,9 @@ def unused_settings(
 
 
 def _of_the_network(config: ConfigDict, prepared: Prepared) -> Iterator[Rule]:
-    model, is_custom = config.model, config.training.model_type == CUSTOM
-    yield is_custom, "training.mask_init training.feature_init", "the network is your own"
+    yield from ((True, *it) for it in spec_for(config.training.model_type).unused_settings(config))
     yield not prepared.has_new_heads, "training.mask_init", "every head comes from the checkpoint"
     yield not prepared.has_new_trunk, "training.feature_init", "the trunk comes from the checkpoint"
-    blocks = None if is_custom else model.get("module_type")
-    attention = "model.heads model.dim_head model.*_dropout model.freq_module_depth training.feature_init"
-    yield blocks == "mamba2", attention, "all blocks are Mamba"
-    yield blocks not in (None, "transformer"), "model.time_module_depth", "a Mamba stack is one block"
-    yield blocks == "transformer", "model.mamba_gmlp", "no block is Mamba"
     yield not trains_lora(config), "lora.*", "LoRA is off: add --train_lora_peft"
     yield not config.run.start_check_point, "run.load_only_compatible_weights", "there is no --start_check_point"
 
@@ -71,15 +68,17 @@ def _of_the_optimizer(config: ConfigDict) -> Iterator[Rule]:
 def _of_the_loss(config: ConfigDict) -> Iterator[Rule]:
     used = loss_coefs(config).keys()
     reason = f"the loss is {' + '.join(used)}"
-    yield True, " ".join(f"training.loss_coefs.{it}" for it in DEFAULT_COEFS if it not in used), reason
-    yield "default" not in used and config.training.model_type != CUSTOM, "model.multi_stft_*", reason
-    yield not used & {"masked_loss", "spec_masked_loss"}, "training.q training.coarse_loss_clip", reason
-    yield "log_wmse_loss" not in used, "training.bypass_filter", reason
-    yield "multistft_loss" not in used, "loss_multistft.*", reason
+    yield True, " ".join(f"training.loss_coefs.{it}" for it in LOSSES if it not in used), reason
+    read = {key for name in used & LOSSES.keys() for key in LOSSES[name].keys}
+    idle = {key for kind in LOSSES.values() for key in kind.keys} - read
+    is_custom = config.training.model_type == CUSTOM  # it may read its section in any way
+    yield True, " ".join(key for key in idle if not (is_custom and key.startswith("model."))), reason
+    yield not used & LOSSES.keys(), "training.stem_weights*", "a loss of your own is not weighted"
     outputs = [name.casefold() for name in output_stems(config)]
     yield len(outputs) == 1, "training.stem_weights*", "the model has one output"
     metrics = [*(config.run.metrics or ()), config.run.metric_for_scheduler]
-    yield "k_sdr" not in metrics, "training.k_sdr", "that metric is not scored"
+    unscored = (key for name, kind in METRICS.items() if name not in metrics for key in kind.options)
+    yield True, " ".join(f"training.{key}" for key in unscored), "that metric is not scored"
 
 
 def _of_the_data(config: ConfigDict) -> Iterator[Rule]:
@@ -109,5 +108,5 @@ def _of_the_machine(config: ConfigDict, device: torch.device, ranks: int, worker
 
 
 def _of_other_tools(config: ConfigDict) -> Iterator[Rule]:
-    sections = SECTIONS | ({"model": own} if (own := MODEL_TYPES.get(config.training.model_type)) else {})
+    sections = sections_of(config.training.model_type)
     yield True, " ".join(f"{name}.{key}" for name, it in sections.items() for key in it.dead), "not read here"

@@ -8,7 +8,7 @@ import stemsmith
 from stemsmith.checkpoints.msst_config import for_msst
 from stemsmith.losses.table import loss_coefs
 from tests.file_server import FileServer
-from tests.helpers import agreement, datasets_of, every_type, output_of, save_model
+from tests.helpers import agreement, every_type, output_of, save_model
 
 
 def model_in(path, **options):
@@ -40,17 +40,21 @@ def test_the_config_is_in_mssts_form(cli, run, tmp_path):
 
 
 @pytest.mark.parametrize(("target", "remainder"), [("vocals", "instrumental"), ("other", "no_other")])
-def test_an_export_suits_audio_separator_and_a_later_fine_tune(cli, songs, tmp_path, target, remainder):
+def test_an_export_suits_audio_separator_and_a_later_fine_tune(cli, tmp_path, target, remainder):
     loss = {"loss": ["l1_loss", "snr_loss"], "loss_coefs": {"l1_loss": 3}}
-    save_model(tmp_path / "a.ckpt", training=loss | {"target_instrument": target, "other_fix": True})
+    save_model(
+        tmp_path / "a.ckpt",
+        training=loss | {"target_instrument": target, "other_fix": True, "stem_files": {"drums": "b*"}},
+    )
     assert cli("export", "--start_check_point", tmp_path / "a.ckpt", "--output", tmp_path / "out").status == 0
     written = yaml.load((tmp_path / "out/config.yaml").read_text(), yaml.FullLoader)
     assert written["inference"]["dim_t"] == 8192 // 256 + 1
     assert written["training"]["instruments"] == [target, remainder]
     before, after = (stemsmith.load(tmp_path / it, device="cpu").config for it in ("a.ckpt", "out"))
     assert loss_coefs(after) == {"l1_loss": 3, "snr_loss": 1}
-    first, second = (datasets_of(it, songs, dataset_type=4).examples[0] for it in (before, after))
-    assert agreement(first.mixture, second.mixture) > 100 and (first.target == second.target).all()
+    assert all(after.training[key] == before.training[key] for key in ("instruments", "other_fix", "stem_files"))
+    written["training"]["instruments"] = [target, "edited"]
+    assert stemsmith.load_config(written).training.instruments == [target, "edited"]
 
 
 def test_published_configs_keep_their_meaning(shared):

@@ -9,11 +9,12 @@ from ml_collections import ConfigDict
 
 import stemsmith
 from stemsmith import UserError, load_config
-from stemsmith.config.loading import plain, recipes
-from stemsmith.config.model_types import MODEL_TYPES
+from stemsmith.config.loading import recipes
 from stemsmith.config.schema import SECTIONS
 from stemsmith.config.yaml_text import dump_yaml, parse_yaml
-from stemsmith.data.augment.plan import STEM_AUGMENTATIONS
+from stemsmith.data.augment.table import STEM_AUGMENTATIONS
+from stemsmith.models.factory import MODEL_TYPES
+from stemsmith.utils.fields import plain
 from tests.helpers import ROOT, save_config
 
 BASE = "model:\n  dim: 16\n  depth: 1\n{model}\ntraining:\n  instruments: [Vocals, other]\n{training}\n{rest}"
@@ -175,5 +176,5 @@ def test_yaml_round_trip(values):
 
 def test_every_key_is_in_the_reference():
     reference = (ROOT / "docs/config.md").read_text(encoding="utf-8")
-    sections = [*SECTIONS.values(), *MODEL_TYPES.values(), STEM_AUGMENTATIONS]
+    sections = [*SECTIONS.values(), *(it.options for it in MODEL_TYPES.values()), STEM_AUGMENTATIONS]
     assert [key for section in sections for key in section.fields if f"`{key}`" not in reference] == []

@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 from numpy.random import default_rng
 
 from stemsmith import load_config
-from stemsmith.config.loading import plain
 from stemsmith.data.augment.augmenter import Augmenter
-from stemsmith.data.augment.effects import EFFECTS, EXTRAS
-from stemsmith.data.augment.plan import AUGMENTATIONS, MIXTURE_EFFECTS, STEM_AUGMENTATIONS, STEM_EFFECTS
+from stemsmith.data.augment.table import AUGMENTATIONS, EXTRAS, MIXTURE_EFFECTS, STEM_AUGMENTATIONS, STEM_EFFECTS
 from stemsmith.data.loader import stream_batches
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import plain
 from tests.helpers import RATE, ROOT, agreement, datasets_of, noise, tiny_config, tone, write
 
 EVERYTHING = {"enable": True, "loudness": True, "mixup": True, "mp3_compression_on_mixture": 0.5}
@@ -34,7 +33,7 @@ def augmenter(rate=RATE, **keys):
 def changed(audio, effect, sample_rate=RATE, **values):
     """Through one effect, with the ranges named in `values` closed on those values."""
     keys = {effect: 1}
-    for pattern in STEM_EFFECTS[effect]:
+    for pattern in STEM_EFFECTS[effect].ranges:
         if (value := values.pop(pattern.strip("*_") or "amount", None)) is not None:
             keys |= {f"{effect}_{pattern.replace('*', end)}": value for end in ("min", "max")}
     assert not values
@@ -288,14 +287,14 @@ def test_missing_extras_are_named_together_and_only_when_needed(monkeypatch):
         augmenter(all={"pitch_shift": 0.1}, bass={"pedalboard_reverb": 0.1})
 
 
-def test_every_effect_is_implemented_and_every_key_documented():
-    assert list(EFFECTS) == [*STEM_EFFECTS, *MIXTURE_EFFECTS]
+def test_every_effect_and_key_is_documented():
+    effects = STEM_EFFECTS | MIXTURE_EFFECTS
     manual = (ROOT / "docs/augmentations.md").read_text(encoding="utf-8")
-    for effect, patterns in (STEM_EFFECTS | MIXTURE_EFFECTS).items():
+    for effect, kind in effects.items():
         [row] = [line for line in manual.splitlines() if line.startswith(f"| `{effect}` |")]
-        assert all(f"`_{pattern}` {it.low:g} to {it.high:g}" in row for pattern, it in patterns.items())
+        assert all(f"`_{pattern}` {it.low:g} to {it.high:g}" in row for pattern, it in kind.ranges.items())
     keys = [*AUGMENTATIONS.fields, *AUGMENTATIONS.kept, *STEM_AUGMENTATIONS.kept]
-    assert [key for key in keys if f"`{key}`" not in manual and not key.startswith(tuple(EFFECTS))] == []
+    assert [key for key in keys if f"`{key}`" not in manual and not key.startswith(tuple(effects))] == []
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 import stemsmith
 from stemsmith.losses.distances import _under_quantile
 from stemsmith.losses.loss import build_loss
-from stemsmith.losses.table import DEFAULT_COEFS, OWN_LOSSES
+from stemsmith.losses.table import LOSSES
 from stemsmith.metrics.log_wmse import log_wmse
 from stemsmith.metrics.spectra import mel_db
 from tests.helpers import RATE, STEMS, agreement, logged, read, save_config, tiny_config
 
 ACROSS_THE_BATCH = ["masked_loss", "multistft_loss", "fullness_penalty_loss", "bleedless_penalty_loss"]
-every_loss = pytest.mark.parametrize("name", DEFAULT_COEFS)
+every_loss = pytest.mark.parametrize("name", LOSSES)
 few = settings(max_examples=4)
 
 
@@ -48,10 +48,10 @@ def cut(shared):
     return 0.7 * target + 0.15 * mixture[:, None], target, mixture
 
 
-@pytest.mark.parametrize("name", [name for name in DEFAULT_COEFS if name not in OWN_LOSSES])
+@pytest.mark.parametrize("name", [name for name in LOSSES if LOSSES[name].in_msst])
 def test_a_loss_matches_the_reference(name, cut, shared):
     expected = json.loads((shared / "reference/scores.json").read_text())["losses"]
-    assert expected.keys() == DEFAULT_COEFS.keys() - set(OWN_LOSSES)
+    assert expected.keys() == {it for it, kind in LOSSES.items() if kind.in_msst}
     assert loss_of(name)(*cut).item() == pytest.approx(expected[name], rel=1e-4, abs=0)
 
 
@@ -63,7 +63,7 @@ def test_one_example_or_one_stem_gives_a_loss_and_a_gradient(name, shape):
     assert gradient.isfinite().all() and gradient.any()
 
 
-@pytest.mark.parametrize("name", [name for name in DEFAULT_COEFS if name not in ACROSS_THE_BATCH])
+@pytest.mark.parametrize("name", [name for name in LOSSES if name not in ACROSS_THE_BATCH])
 @few
 @given(present=st.none() | st.lists(st.tuples(*[st.booleans()] * 4), min_size=2, max_size=2))
 def test_splitting_a_batch_changes_nothing(name, present):

@@ -12,7 +12,7 @@ from stemsmith.evaluation.recording import Recording
 from stemsmith.evaluation.scores import summarise
 from stemsmith.evaluation.scoring import Scorer
 from stemsmith.metrics import log_wmse, spectra
-from stemsmith.metrics.measures import MEASURES, csdr, sounding_seconds
+from stemsmith.metrics.measures import csdr, sounding_seconds
 from stemsmith.metrics.table import METRICS
 from tests.helpers import RATE, STEMS, noise, read, tiny_config
 
@@ -22,10 +22,6 @@ REFERENCE, OTHER = noise(2, 30_000), noise(2, 30_000, seed=1)
 def score(reference, estimate, rate=RATE, metrics=METRICS, **training):
     scorer = Scorer(tiny_config(training=training), metrics, torch.device("cpu"))
     return scorer.score(Recording(reference + estimate, {"bass": reference}, rate), {"bass": estimate})["bass"]
-
-
-def test_every_name_has_a_measure():
-    assert tuple(MEASURES) == METRICS
 
 
 def test_all_match_the_reference(shared):

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 import stemsmith
 from stemsmith.config.loading import recipes
-from stemsmith.config.model_types import MODEL_TYPES
 from stemsmith.models.band_split.bands import mel_bands
 from stemsmith.models.blocks.scan import chunked_scan
 from stemsmith.models.blocks.stft import STFT
+from stemsmith.models.factory import MODEL_TYPES
 from tests.helpers import agreement, every_type, flat, tiny_config
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -130,6 +131,24 @@ def test_a_file_that_ends_early_is_named(tmp_path, caplog, name, codec):
     encode(song, audio, RATE, codec) if codec else write(song, audio, RATE)
     song.write_bytes(song.read_bytes()[: song.stat().st_size // 2])
     assert not separate(song) and f"{name} is cut short" in caplog.text
+
+
+def test_padding_after_an_ogg_is_no_cut_and_a_hole_in_one_is_damage(tmp_path, caplog):
+    song = write(tmp_path / "a.ogg", noise(2, 4 * LENGTH), RATE)
+    whole = song.read_bytes()
+    song.write_bytes(whole + bytes(50_000))
+    assert read(separate(song)["a"]).shape[1] == 4 * LENGTH
+    song.write_bytes(whole[: len(whole) // 2] + bytes(9000) + whole[len(whole) // 2 + 9000 :])
+    assert not separate(song) and "a.ogg is damaged" in caplog.text
+
+
+def test_a_longer_second_track_is_no_sign_of_a_cut(tmp_path):
+    with av.open(str(tmp_path / "a.mka"), "w") as container:
+        for stream, seconds in [(container.add_stream("flac", rate=RATE, layout="mono"), it) for it in (1, 3)]:
+            frame = av.AudioFrame.from_ndarray(noise(1, seconds * RATE), "flt", "mono")
+            frame.rate, frame.pts = RATE, 0
+            container.mux(stream.encode(frame) + stream.encode())
+    assert read(separate(tmp_path / "a.mka")["a"]).shape == (1, RATE)
 
 
 @pytest.mark.parametrize("layout", ["5.1", "7.1"])

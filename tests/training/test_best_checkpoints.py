@@ -79,6 +79,12 @@ def test_a_file_replaced_by_one_of_the_same_length_counts_as_changed_on_resuming
     assert (kept(run.folder), kept(run.folder / "superseded")) == ([1], [5])
 
 
+def test_a_file_that_moves_to_another_stem_counts_as_changed_on_resuming(train):
+    train([5.0], instruments=["bass", "other"], stem_files={"bass": "drums"})
+    run = train([1.0], instruments=["bass", "other"], stem_files={"other": "drums"}, num_epochs=2)
+    assert kept(run.folder / "superseded") == [5]
+
+
 def test_a_halved_validation_batch_stays_halved(songs, tmp_path, monkeypatch, caplog):
     run_model = Separator._run_model
 

@@ -11,8 +11,9 @@ from torch import nn
 import stemsmith
 from stemsmith.checkpoints.msst_config import for_msst
 from stemsmith.training.optim.optimization import Optimization
-from stemsmith.training.optim.optimizers import OPTIMIZERS, build_optimizer
+from stemsmith.training.optim.optimizers import build_optimizer
 from stemsmith.training.optim.schedules import Schedule
+from stemsmith.training.optim.table import OPTIMIZERS
 from stemsmith.utils.distributed.ranks import Ranks
 from tests.helpers import ROOT, agreement, logged, tiny_config
 

@@ -12,8 +12,8 @@ import torch
 
 import stemsmith
 from stemsmith import UserError
-from stemsmith.config.loading import plain
-from stemsmith.training.optim.optimizers import OPTIMIZERS
+from stemsmith.training.optim.table import OPTIMIZERS
+from stemsmith.utils.fields import plain
 from tests.faults import FAULTY, faulty_config
 from tests.helpers import ROOT, logged, tiny_config
 from tests.runs import (

@@ -9,8 +9,8 @@ import torch
 
 import stemsmith
 from stemsmith import UserError
-from stemsmith.config.loading import plain
 from stemsmith.training import validator
+from stemsmith.utils.fields import plain
 from tests.helpers import STEMS, every_type, flat, logged, read, save_config, tiny_config, write
 
 

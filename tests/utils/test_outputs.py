@@ -83,3 +83,11 @@ def test_a_console_log_does_not_make_a_folder_a_runs(cli, run, songs, tmp_path, 
     shutil.copy(run.folder / name, folder)
     outcome = cli("train", *train_flags(tiny_config(), songs, folder), *resume)
     assert outcome.status == 2 and f"already holds {name}" in outcome.err
+
+
+def test_an_edited_excerpt_outlives_its_report(commands, base, tmp_path):
+    commands("report")
+    (edited := next(tmp_path.rglob("mixture.mp3"))).write_text("edited")
+    save_model(base)
+    commands("report")
+    assert list(edited.parent.iterdir()) == [edited]

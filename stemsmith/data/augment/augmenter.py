@@ -8,10 +8,11 @@ from ml_collections import ConfigDict
 from numpy.random import Generator
 
 from stemsmith.audio.arrays import Audio
-from stemsmith.config.loading import plain
-from stemsmith.data.augment.effects import EFFECTS, EXTRAS
-from stemsmith.data.augment.plan import STEM_EFFECTS, Step, read_plan
+from stemsmith.data.augment.plan import Step, read_plan
+from stemsmith.data.augment.table import EXTRAS, MIXTURE_EFFECTS, STEM_EFFECTS, Effect
 from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.fields import plain
+from stemsmith.utils.imports import import_object
 
 # These take a random number even when they are off. Stored runs resume with the same examples only if that stays so.
 _ALWAYS_DRAWN = ("channel_shuffle", "random_polarity")
@@ -62,7 +63,14 @@ class Augmenter:
         return [*effects, *(name for name, on in others.items() if on), *plan.mixture]
 
     def _perhaps(self, effect: str, step: Step, audio: Audio, rng: Generator) -> Audio:
-        return EFFECTS[effect].apply(audio, self.rate, step.ranges, rng) if rng.random() < step.chance else audio
+        if rng.random() >= step.chance:
+            return audio
+        kind = _effect(effect)
+        return import_object(f"{__package__}.{kind.code}")(*kind.arguments, audio, self.rate, step.ranges, rng)
+
+
+def _effect(name: str) -> Effect:
+    return STEM_EFFECTS.get(name) or MIXTURE_EFFECTS[name]
 
 
 def _with_gain(audio: Audio, bounds: tuple[float, float] | None, rng: Generator) -> Audio:
@@ -73,7 +81,7 @@ def _require_extras(sections: Sequence[Mapping[str, Step]]) -> None:
     """One message for all that are missing, so that one install is enough."""
     problems = {}
     for extra, modules in EXTRAS.items():
-        keys = {step.key for steps in sections for effect, step in steps.items() if EFFECTS[effect].extra == extra}
+        keys = {step.key for steps in sections for effect, step in steps.items() if _effect(effect).extra == extra}
         try:
             for module in modules if keys else ():
                 import_module(module)

@@ -5,27 +5,18 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from stemsmith.audio.arrays import Audio, fit_length, resample
-from stemsmith.data.augment.plan import Ranges
+from stemsmith.data.augment.table import Ranges
 
 Apply = Callable[[Audio, int, Ranges, Generator], Audio]
-
-EXTRAS = {"audiomentations": ("audiomentations", "fast_mp3_augment"), "pedalboard": ("pedalboard",)}
-"""The modules that each extra brings."""
 
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _SLOWEST_PASS = 0.6  # from 0.5 down, the stretcher scatters phases with a generator that cannot be seeded
 _LOWEST_EQ_RATE = 22050  # a band that lies above half the rate makes its filter blow up
-
-
-class Effect(NamedTuple):
-    apply: Apply
-    extra: str | None = None
 
 
 @contextmanager
@@ -49,11 +40,11 @@ def _transform(name: str, audio: Audio, rate: int, ranges: Ranges, rng: Generato
         return getattr(audiomentations, name)(low, high, p=1)(np.ascontiguousarray(audio), rate)
 
 
-def _plugin(name: str, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+def plugin(name: str, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     import pedalboard
 
-    plugin = getattr(pedalboard, name)(**{key: rng.uniform(*bounds) for key, bounds in ranges.items()})
-    return plugin(np.ascontiguousarray(audio), rate)
+    effect = getattr(pedalboard, name)(**{key: rng.uniform(*bounds) for key, bounds in ranges.items()})
+    return effect(np.ascontiguousarray(audio), rate)
 
 
 def _at_rate(work_rate: int, apply: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
@@ -61,16 +52,16 @@ def _at_rate(work_rate: int, apply: Apply, audio: Audio, rate: int, ranges: Rang
     return fit_length(resample(changed, work_rate, rate), audio.shape[1])
 
 
-def _equalise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+def equalise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     return _at_rate(max(rate, _LOWEST_EQ_RATE), partial(_transform, "SevenBandParametricEQ"), audio, rate, ranges, rng)
 
 
-def _add_noise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+def add_noise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     above_zero = {key: (max(low, 1e-12), max(high, 1e-12)) for key, (low, high) in ranges.items()}  # 0 is refused
     return _transform("AddGaussianNoise", audio, rate, above_zero, rng)
 
 
-def _stretch(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+def stretch(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     speed = rng.uniform(*ranges["rate"])
     passes = max(1, math.ceil(math.log(speed, _SLOWEST_PASS)))
     each = speed ** (1 / passes)
@@ -92,28 +83,21 @@ def _through_mp3(codec: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Gen
 
 def _variable_bitrate(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     quality = min(rng.uniform(*ranges["pedalboard_mp3_compressor"]), 9.999)  # the scale's own end, 10, is refused
-    return _plugin("MP3Compressor", audio, rate, {"vbr_quality": (quality, quality)}, rng)
+    return plugin("MP3Compressor", audio, rate, {"vbr_quality": (quality, quality)}, rng)
 
 
-_MP3 = Effect(partial(_through_mp3, partial(_transform, "Mp3Compression")), "audiomentations")
+def swap_channels(audio: Audio, *_: object) -> Audio:
+    return audio[::-1]
 
-EFFECTS = {
-    "channel_shuffle": Effect(lambda audio, *_: audio[::-1]),
-    "random_inverse": Effect(lambda audio, *_: audio[:, ::-1]),
-    "random_polarity": Effect(lambda audio, *_: -audio),
-    "pitch_shift": Effect(partial(_transform, "PitchShift"), "audiomentations"),
-    "seven_band_parametric_eq": Effect(_equalise, "audiomentations"),
-    "tanh_distortion": Effect(partial(_transform, "TanhDistortion"), "audiomentations"),
-    "mp3_compression": _MP3,
-    "gaussian_noise": Effect(_add_noise, "audiomentations"),
-    "time_stretch": Effect(_stretch, "audiomentations"),
-    "pedalboard_reverb": Effect(partial(_plugin, "Reverb"), "pedalboard"),
-    "pedalboard_chorus": Effect(partial(_plugin, "Chorus"), "pedalboard"),
-    "pedalboard_phazer": Effect(partial(_plugin, "Phaser"), "pedalboard"),
-    "pedalboard_distortion": Effect(partial(_plugin, "Distortion"), "pedalboard"),
-    "pedalboard_pitch_shift": Effect(partial(_plugin, "PitchShift"), "pedalboard"),
-    "pedalboard_resample": Effect(partial(_plugin, "Resample"), "pedalboard"),
-    "pedalboard_bitcrash": Effect(partial(_plugin, "Bitcrush"), "pedalboard"),
-    "pedalboard_mp3_compressor": Effect(partial(_through_mp3, _variable_bitrate), "pedalboard"),
-    "mp3_compression_on_mixture": _MP3,
-}
+
+def reverse(audio: Audio, *_: object) -> Audio:
+    return audio[:, ::-1]
+
+
+def invert(audio: Audio, *_: object) -> Audio:
+    return -audio
+
+
+pitch_shift, tanh_distortion = partial(_transform, "PitchShift"), partial(_transform, "TanhDistortion")
+constant_mp3 = partial(_through_mp3, partial(_transform, "Mp3Compression"))
+variable_mp3 = partial(_through_mp3, _variable_bitrate)

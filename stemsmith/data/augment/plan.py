@@ -1,7 +1,4 @@
-"""Every key under `augmentations`, with its type and default. docs/augmentations.md explains them.
-
-Most are stored as they came and parsed when training starts, since a config with odd ones must still separate.
-"""
+"""What a config's `augmentations` section turns on, parsed and checked."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,11 +6,11 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
+from stemsmith.data.augment.table import AUGMENTATIONS, MIXTURE_EFFECTS, STEM_EFFECTS, Effect, Range, Ranges, ends
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import (
     Field,
     Parser,
-    Section,
     boolean,
     integer,
     is_null,
@@ -21,92 +18,6 @@ from stemsmith.utils.fields import (
     parse_field,
     probability,
     several,
-    within,
-)
-
-Ranges = dict[str, tuple[float, float]]
-"""The least and the greatest value of each of an effect's parameters."""
-
-
-class Range(NamedTuple):
-    """Two keys. In the tables below, `*` stands for `min` and `max`."""
-
-    parse: Parser
-    low: float
-    high: float
-    steps: tuple[int, ...] = ()
-    """Where only these values exist, the range must hold one."""
-
-
-_BITRATE = Range(
-    within(8, 320), 32, 320, (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 192, 224, 256, 320)
-)
-_SEMITONES = Range(within(-24, 24), -4, 4)
-_SHARE = Range(probability, 0.1, 0.9)
-_SWEEP = {
-    "rate_hz_*": Range(within(0, 100), 1, 7),
-    "depth_*": Range(probability, 0.25, 0.95),
-    "feedback_*": Range(within(-0.95, 0.95), 0, 0.5),  # at 1 the phaser blows up
-    "mix_*": _SHARE,
-}
-
-# In the order in which they are applied. The names and spellings are MSST's.
-STEM_EFFECTS: dict[str, dict[str, Range]] = {
-    "channel_shuffle": {},
-    "random_inverse": {},
-    "random_polarity": {},
-    "pitch_shift": {"*_semitones": _SEMITONES},
-    "seven_band_parametric_eq": {"*_gain_db": Range(within(-120, 60), -9, 9)},
-    "tanh_distortion": {"*": Range(probability, 0.1, 0.7)},
-    "mp3_compression": {"*_bitrate": _BITRATE},
-    "gaussian_noise": {"*_amplitude": Range(non_negative, 0.001, 0.015)},
-    "time_stretch": {"*_rate": Range(within(0.1, 10), 0.8, 1.25)},
-    "pedalboard_reverb": {
-        "room_size_*": _SHARE,
-        "damping_*": _SHARE,
-        "wet_level_*": _SHARE,
-        "dry_level_*": _SHARE,
-        "width_*": Range(probability, 0.9, 1),
-    },
-    "pedalboard_chorus": _SWEEP | {"centre_delay_ms_*": Range(within(0, 100), 3, 10)},
-    "pedalboard_phazer": _SWEEP | {"centre_frequency_hz_*": Range(within(20, 20_000), 200, 12_000)},
-    "pedalboard_distortion": {"drive_db_*": Range(within(-120, 120), 1, 25)},
-    "pedalboard_pitch_shift": {"semitones_*": _SEMITONES},
-    "pedalboard_resample": {"target_sample_rate_*": Range(within(100, 384_000), 4000, 44_100)},
-    "pedalboard_bitcrash": {"bit_depth_*": Range(within(1, 32), 4, 16)},
-    "pedalboard_mp3_compressor": {"pedalboard_mp3_compressor_*": Range(within(0, 10), 0, 9)},
-}
-MIXTURE_EFFECTS = {"mp3_compression_on_mixture": {"bitrate_*": _BITRATE}}
-
-
-def _ends(pattern: str) -> tuple[str, str]:
-    return pattern.replace("*", "min"), pattern.replace("*", "max")
-
-
-def _keys(effects: Mapping[str, Mapping[str, Range]]) -> tuple[str, ...]:
-    bounds = (key for name, ranges in effects.items() for pattern in ranges for key in _ends(f"{name}_{pattern}"))
-    # One encoder serves whatever backend is named.
-    return (*effects, *bounds, *(f"{name}_backend" for name in effects if name.startswith("mp3_")))
-
-
-AUGMENTATIONS = Section(
-    {
-        "enable": Field(boolean, False),
-        "loudness": Field(boolean, False),
-        "loudness_min": Field(non_negative, 0.5),
-        "loudness_max": Field(non_negative, 1.5),
-    },
-    kept=(
-        *("mixup", "mixup_probs", *_ends("mixup_loudness_*")),
-        *("chunk_size_augm", *_ends("chunk_size_*")),
-        *_keys(MIXTURE_EFFECTS),
-    ),
-)
-
-# `augmentations.all` and `augmentations.<stem>`. Unset in a stem's section means "as in all".
-STEM_AUGMENTATIONS = Section(
-    {"channel_shuffle": Field(probability), "random_polarity": Field(probability)},
-    kept=tuple(key for key in _keys(STEM_EFFECTS) if key not in ("channel_shuffle", "random_polarity")),
 )
 
 
@@ -193,7 +104,7 @@ class _Lookup:
         return parse_field(dotted_key, Field(parse, default), value)
 
     def bounds(self, pattern: str, allowed: Range) -> tuple[Any, Any]:
-        least, most = _ends(pattern)
+        least, most = ends(pattern)
         low, high = self.value(least, allowed.parse, allowed.low), self.value(most, allowed.parse, allowed.high)
         lower, upper = f"{self.find(least)[0]} ({low:g})", f"{self.find(most)[0]} ({high:g})"
         if low > high:
@@ -203,11 +114,11 @@ class _Lookup:
             raise UserError(f"No usable value lies between {lower} and {upper}. Take in one of {steps}.")
         return low, high
 
-    def steps(self, effects: Mapping[str, Mapping[str, Range]]) -> dict[str, Step]:
+    def steps(self, effects: Mapping[str, Effect]) -> dict[str, Step]:
         steps = {}
-        for name, patterns in effects.items():
+        for name, effect in effects.items():
             if chance := self.value(name, _chance, 0):
-                ranges = {it.strip("*_"): self.bounds(f"{name}_{it}", allowed) for it, allowed in patterns.items()}
+                ranges = {it.strip("*_"): self.bounds(f"{name}_{it}", allowed) for it, allowed in effect.ranges.items()}
                 steps[name] = Step(self.find(name)[0], chance, ranges)
         return steps
 

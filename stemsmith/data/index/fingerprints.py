@@ -1,5 +1,6 @@
 """Tells whether a song's files are the same as before: by their bytes, as a dataset may be copied or moved."""
 
+import hashlib
 import zlib
 from contextlib import suppress
 from functools import lru_cache
@@ -7,12 +8,15 @@ from pathlib import Path
 
 from stemsmith.audio.reading import AudioFile
 from stemsmith.data.index.songs import Song
+from stemsmith.data.index.stem_names import MIXTURE
 from stemsmith.utils.errors import UnreadableAudio
 
 
 def fingerprint(song: Song) -> str:
-    files = (file for part in song.parts for file in part.files)
-    return "".join(f"{_checksum(file.path, _stamp(file.path)):08x}" for file in files)
+    """Also of which file is in which stem."""
+    parts = song.stems | {MIXTURE: song.mixture, "": song.rest}
+    sums = {name: [_checksum(it.path, _stamp(it.path)) for it in stem.files] for name, stem in parts.items() if stem}
+    return hashlib.sha256(ascii(sums).encode()).hexdigest()[:16]
 
 
 def as_it_is_now(song: Song) -> Song:

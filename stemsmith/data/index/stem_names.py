@@ -7,7 +7,7 @@ from functools import cache
 
 from ml_collections import ConfigDict
 
-from stemsmith.config.loading import plain
+from stemsmith.utils.fields import plain
 
 MIXTURE, OTHER = "mixture", "other"
 _SUMS_OF_STEMS = ("instrumental", "accompaniment", "no_vocals")  # a glob would count their parts twice

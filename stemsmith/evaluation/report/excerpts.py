@@ -8,7 +8,6 @@ import hashlib
 import io
 import json
 import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,13 +20,13 @@ from stemsmith.audio.spectrogram import draw_bare_spectrogram
 from stemsmith.audio.streams import Blocks, windows
 from stemsmith.evaluation.recording import Recording
 from stemsmith.evaluation.scores import SongScores
-from stemsmith.utils.files import atomic_write, make_output_folder, write_text
+from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.outputs import output_files, remove_output
 
 SECONDS = 8
 SAMPLE_RATE = 44100
 
 _DIGITS = 16
-_OWN_FILE = re.compile(r"excerpt\.json|(mixture|\d+-(reference|estimate|error))\.(mp3|jpg)|\..*\.partial")
 _HEADROOM = 0.9  # MP3 overshoots
 
 
@@ -67,7 +66,8 @@ def write_excerpts(
         _write_mp3(report_folder / f"{name}.mp3", audio)
         draw_bare_spectrogram(report_folder / f"{name}.jpg", audio, SAMPLE_RATE)
     excerpt = Excerpt(song=song_name, start=start, seconds=mixture.shape[1] / sample_rate, tracks=tracks, sdr=sdrs)
-    write_text(report_folder / folder / "excerpt.json", json.dumps(excerpt))
+    with output_files([report_folder / folder / "excerpt.json"]) as [file]:
+        file.write(json.dumps(excerpt).encode())
 
 
 def find_excerpts(report_folder: Path, songs: SongScores) -> dict[Path, Excerpt]:
@@ -86,8 +86,8 @@ def remove_excerpts(report_folder: Path, keep: Mapping[Path, Excerpt]) -> None:
     for folder in _folders(report_folder):
         if folder not in keep:
             with suppress(OSError):  # a file of the user's keeps its folder
-                for file in (it for it in list(folder.iterdir()) if _OWN_FILE.fullmatch(it.name)):
-                    file.unlink()
+                for file in list(folder.iterdir()):
+                    remove_output(file)
                 folder.rmdir()
 
 
@@ -122,5 +122,5 @@ def _write_mp3(path: Path, audio: Audio) -> None:
         options = {"b": "192k", "compression_level": "7"}
         stream = container.add_stream("mp3", SAMPLE_RATE, options, layout=frame.layout.name)
         container.mux(stream.encode(frame) + stream.encode(None))
-    with atomic_write(path) as file:
+    with output_files([path]) as [file]:
         file.write(encoded.getbuffer())

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from stemsmith.config.model_types import CUSTOM
 from stemsmith.models.blocks.recompute import batch_norms
+from stemsmith.models.factory import CUSTOM
 from stemsmith.utils.distributed.ranks import Ranks
 
 # Newer torch has renamed this option, and warns about the old name.

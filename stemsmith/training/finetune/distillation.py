@@ -18,7 +18,7 @@ from stemsmith.audio.finding import is_recording
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.writing import write_audio
 from stemsmith.checkpoints.weights import fingerprint
-from stemsmith.config.loading import plain, separation_chunk
+from stemsmith.config.loading import separation_chunk
 from stemsmith.config.stems import output_stems
 from stemsmith.data.index.file_index import Indexed, index_files
 from stemsmith.data.index.layouts import Source
@@ -29,6 +29,7 @@ from stemsmith.separation.separator import NonFiniteOutput, Separator
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.distributed.ranks import Ranks, own_share
 from stemsmith.utils.errors import UnreadableAudio, UserError, counted, some_of
+from stemsmith.utils.fields import plain
 from stemsmith.utils.files import as_paths, make_output_folder, walk
 from stemsmith.utils.log import log
 

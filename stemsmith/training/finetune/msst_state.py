@@ -9,12 +9,12 @@ import torch
 
 from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.checkpoints.weights import unwrap
-from stemsmith.config.loading import plain
 from stemsmith.training.logging.monitor import Row
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.state import Progress, Validation, global_batch, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import plain
 
 _KEYS = {
     "load_optimizer": "optimizer_state_dict",

@@ -12,14 +12,16 @@ from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.checkpoints.loading import require_same_network
 from stemsmith.checkpoints.lora import Lora
 from stemsmith.checkpoints.lora_options import LORALIB_KEYS, resolve_options
-from stemsmith.checkpoints.transfer import HEAD
+from stemsmith.checkpoints.transfer import belongs_to_stems
 from stemsmith.checkpoints.weights import load_weights
-from stemsmith.config.loading import plain, trains_lora
-from stemsmith.config.model_types import CUSTOM
-from stemsmith.models.blocks.positions import TABLES
+from stemsmith.config.loading import trains_lora
+from stemsmith.config.stems import output_stems
+from stemsmith.models.factory import CUSTOM
+from stemsmith.models.spec import is_position_table, spec_of
 from stemsmith.training.finetune.freezing import freeze, frozen_modules
 from stemsmith.training.finetune.warm_start import warm_start
 from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.fields import plain
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,8 @@ def from_start(model: nn.Module, start: Checkpoint | None, config: ConfigDict) -
 
     warm = warm_start(model, start, config)
     prepared = Prepared(None, warm.is_exact and not trains_lora(config), warm.report, list(warm.notes))
-    prepared.has_new_heads = any(map(HEAD.match, warm.fresh))
-    prepared.has_new_trunk = not all(HEAD.match(name) or name.endswith(TABLES) for name in warm.fresh)
+    of_stems = [belongs_to_stems(spec_of(model), name) for name in warm.fresh if not is_position_table(name)]
+    prepared.has_new_heads, prepared.has_new_trunk = any(of_stems), not all(of_stems)
     learnt = {name for name, it in model.named_parameters(remove_duplicate=False) if it.requires_grad}
     if stuck := sorted(freeze(model, config.run.freeze_layers or []) & learnt & set(warm.fresh)):
         raise UserError(f"--freeze_layers would keep new weights random: {some_of(stuck, 2)}. Freeze less.")
@@ -87,12 +89,12 @@ def from_start(model: nn.Module, start: Checkpoint | None, config: ConfigDict) -
 def _new_lora(model: nn.Module, fresh: list[str], config: ConfigDict) -> Lora:
     """What the base does not supply trains in full, and so travels with the adapter."""
     section = plain(config.lora)
-    new_heads = {match[0] for name in fresh if (match := HEAD.match(name))}
-    owners = {name.rpartition(".")[0] for name in fresh if not HEAD.match(name) and not name.endswith(TABLES)}
+    learnt = (name for name in fresh if not is_position_table(name))
+    owners = {(spec_of(model).head_of(name) or name.rpartition("."))[0] for name in learnt}
     if "" in owners:
         raise UserError(f"LoRA needs a base with this network's own parameters, such as {fresh[0]}. Train in full.")
     listed = section.get("modules_to_save") or []
-    section["modules_to_save"] = [*(listed if isinstance(listed, list) else [listed]), *sorted(new_heads | owners)]
+    section["modules_to_save"] = [*(listed if isinstance(listed, list) else [listed]), *sorted(owners)]
     lora = Lora(resolve_options(section, model, no_adapter=list(frozen_modules(model))))
     lora.attach(model)
     lora.require_effect(model, _trial_mixture(config))
@@ -103,7 +105,7 @@ def _from_adapter(model: nn.Module, start: Checkpoint, config: ConfigDict) -> Pr
     saved = read_adapter(config.run.lora_checkpoint_peft)
     require_same_network(saved.checkpoint if saved.checkpoint.config else start, config)
     trainable = [it for it in model.parameters() if it.requires_grad]
-    lora, base = saved.attach(model, start)
+    lora, base = saved.attach(model, len(output_stems(config)), start)
     lora.require_effect(model, _trial_mixture(config))
     if trains_lora(config):
         notes = ["The adapter keeps its own settings, so the lora section is ignored."] if len(config.lora) else []
@@ -117,5 +119,5 @@ def _from_adapter(model: nn.Module, start: Checkpoint, config: ConfigDict) -> Pr
 
 def _trial_mixture(config: ConfigDict) -> Tensor:
     """Short, as it runs on the CPU. Only our own networks are known to take any length."""
-    samples = config.audio.chunk_size if config.training.model_type == CUSTOM else config.model.stft_n_fft
+    samples = config.audio.chunk_size if config.training.model_type == CUSTOM else 2048
     return torch.full((1, config.audio.num_channels, samples), 0.1)

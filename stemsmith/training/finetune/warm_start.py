@@ -9,10 +9,18 @@ from torch import nn
 
 from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.checkpoints.loading import changes_between, trained_config
-from stemsmith.checkpoints.transfer import HEAD, Heads, Transfer, count_heads, name_in_source, transfer
+from stemsmith.checkpoints.transfer import (
+    Heads,
+    Transfer,
+    belongs_to_stems,
+    count_stems,
+    name_in_source,
+    stem_axis,
+    transfer,
+)
 from stemsmith.checkpoints.weights import Weights, difference, named_like
 from stemsmith.config.stems import output_stems
-from stemsmith.models.band_split.network import BandSplitNetwork
+from stemsmith.models.spec import Spec, spec_of
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.names import is_within, select
 from stemsmith.utils.tables import align
@@ -34,8 +42,7 @@ class WarmStart:
 def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> WarmStart:
     run, stems = config.run, output_stems(config)
     tensors, weights = model.state_dict(keep_vars=True), named_like(model, checkpoint)
-    strict, has_heads = run.load_only_compatible_weights, isinstance(model, BandSplitNetwork)
-    count = count_heads(weights) if has_heads else 0
+    strict, spec, count = run.load_only_compatible_weights, spec_of(model), count_stems(model, len(stems), weights)
     trained = trained_config(checkpoint)
     theirs, origin = _source_stems(checkpoint, trained, count, config) if count else ([], "")
     heads = _pair(stems, theirs, pair_the_rest=strict) if count else []
@@ -43,13 +50,15 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     excluded = select(tensors, run.checkpoint_exclude_prefixes or [], "--checkpoint_exclude_prefixes")
     done = transfer(model, weights, heads, excluded)
     fresh = [name for name, fate in done.statuses.items() if fate != "loaded"]
-    dropped = set(done.ignored) - {name_in_source(name, heads) for name in excluded}
-    if strict and (set(fresh) - excluded or dropped):
+    dropped = set(done.ignored) - {name_in_source(spec, name, heads) for name in excluded}
+    is_sliced = any(stem_axis(spec, name) is not None for name in tensors if name not in excluded)
+    drops_a_slice = is_sliced and count > sum(head is not None for head in heads)
+    if strict and (set(fresh) - excluded or dropped or drops_a_slice):
         raise UserError(
             f"{checkpoint.path} does not fit this config: {difference(weights, tensors)}. "
             "Leave out --load_only_compatible_weights to take what does fit."
         )
-    trunk = [name for name in tensors if name not in excluded and (is_within(name, "layers") or not has_heads)]
+    trunk = [name for name in tensors if name not in excluded and (not spec.trunk or is_within(name, spec.trunk))]
     copied, size = sum(done.copied[name] for name in trunk), sum(tensors[name].numel() for name in trunk)
     if not any(done.copied.values()) or copied < LEAST_SHARE * size:
         cause = difference(weights, tensors) or "all of it is excluded"
@@ -59,11 +68,13 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
         )
 
     notes = []
-    misfits = [name for name in (*fresh, *dropped) if name not in excluded and not HEAD.match(name)]
+    misfits = [name for name in (*fresh, *dropped) if name not in excluded and not belongs_to_stems(spec, name)]
     if misfits or "resized" in done.statuses.values():
         notes.append(
             f"The network is not the checkpoint's, so its score will drop at first: {difference(weights, tensors)}."
         )
+    if drops_a_slice and spec.stem_input_axes:
+        notes.append("This network's stems inform each other, so without some of them the rest score lower at first.")
     if trained and (changes := changes_between(trained[0], config, stems=not count)):
         notes.append(f"The start checkpoint was trained with another config ({changes}).")
     if (
@@ -83,7 +94,7 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     title = f"Warm start from {checkpoint.path}" + (
         f", whose stems are {', '.join(theirs)} ({origin})" if count else ""
     )
-    table = _table(done, tensors, weights, stems, theirs, heads)
+    table = _table(spec, done, tensors, weights, stems, theirs, heads)
     in_place = list(heads) == list(range(count))
     return WarmStart(heads, fresh, in_place and not fresh and not done.ignored, f"{title}\n{table}", notes)
 
@@ -92,7 +103,7 @@ def _source_stems(
     checkpoint: Checkpoint, trained: tuple[ConfigDict, Path] | None, count: int, config: ConfigDict
 ) -> tuple[list[str], str]:
     """With where the names come from."""
-    heads = f"{checkpoint.path} has {counted(count, 'mask head')}"
+    heads = f"{checkpoint.path} has {counted(count, 'head')}"
     if given := config.run.source_stems:
         if len({name.casefold() for name in given}) != count or len(given) != count:
             raise UserError(f"{heads}, but --source_stems is {' '.join(given)}. Give each a name of its own, in order.")
@@ -112,25 +123,28 @@ def _pair(stems: list[str], theirs: list[str], pair_the_rest: bool) -> Heads:
 
 
 def _table(
-    done: Transfer, tensors: Weights, weights: Weights, stems: list[str], theirs: list[str], heads: Heads
+    spec: Spec, done: Transfer, tensors: Weights, weights: Weights, stems: list[str], theirs: list[str], heads: Heads
 ) -> str:
-    def own_label(name: str) -> str:
-        if not heads or not (match := HEAD.match(name)):
-            return name.partition(".")[0]
-        stem, head = stems[int(match[1])], heads[int(match[1])]
+    def own_label(module: str, number: int) -> str:
+        stem, head = stems[number], heads[number]
         renamed = f", from {theirs[head]}" if head is not None and theirs[head].casefold() != stem.casefold() else ""
-        return f"{match[0]} ({stem}{renamed})"
-
-    def source_label(name: str) -> str:
-        match = HEAD.match(name)
-        known = match and int(match[1]) < len(theirs)
-        return f"its head for {theirs[int(match[1])]}" if match and known else name.partition(".")[0]
+        return f"{module} ({stem}{renamed})"
 
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for tensor, name in {tensor: name for name, tensor in tensors.items()}.items():  # a shared one once
-        counts[own_label(name)][done.statuses[name]] += tensor.numel()
+        if heads and stem_axis(spec, name) is not None and done.copied[name]:
+            size = tensor.numel() // len(stems)
+            for number, source in enumerate(heads):
+                counts[own_label("head", number)]["new" if source is None else "loaded"] += size
+            for number in (it for it in range(len(theirs)) if it not in heads):
+                counts[f"its head for {theirs[number]}"]["ignored"] += size
+        else:
+            head = spec.head_of(name) if heads else None
+            counts[own_label(*head) if head else name.partition(".")[0]][done.statuses[name]] += tensor.numel()
     for name in done.ignored:
-        counts[source_label(name)]["ignored"] += weights[name].numel()
+        head = spec.head_of(name)
+        label = f"its head for {theirs[head[1]]}" if head and head[1] < len(theirs) else name.partition(".")[0]
+        counts[label]["ignored"] += weights[name].numel()
     columns = ["loaded", "resized", "new", "ignored"]
     rows = ([label, *(f"{row[it]:,}" if row[it] else "-" for it in columns)] for label, row in counts.items())
     return align([["parameters", *columns], *rows])

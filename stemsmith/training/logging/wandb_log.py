@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from stemsmith.config.loading import plain
 from stemsmith.training.logging.monitor import Clips
+from stemsmith.utils.fields import plain
 from stemsmith.utils.files import PathLike, make_output_folder
 
 

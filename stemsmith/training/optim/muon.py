@@ -14,10 +14,6 @@ from torch.optim.adamw import adamw
 
 from stemsmith.utils.names import is_within
 
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "muon_group": {"momentum": 0.95, "nesterov": True, "ns_steps": 5, "use_adjusted_lr": False, "weight_decay": 0.0},
-    "adam_group": {"betas": (0.9, 0.95), "eps": 1e-10, "weight_decay": 0.0},
-}
 _MOST_VALUES = 2**23  # in one batch of matrices
 
 
@@ -27,7 +23,7 @@ def group_of(name: str, parameter: Tensor, modules: Sequence[str] | None) -> str
 
 
 class Muon(Optimizer):
-    """Each parameter group brings all the options of its kind in `DEFAULTS`."""
+    """Each parameter group brings all the options of its kind in `table.MUON_GROUPS`."""
 
     def __init__(self, params: Any, lr: float) -> None:
         super().__init__(params, {"lr": lr})

@@ -5,7 +5,8 @@ from typing import Any
 from ml_collections import ConfigDict
 from torch import nn
 
-from stemsmith.training.optim.optimizers import OPTIMIZERS, build_optimizer
+from stemsmith.training.optim.optimizers import build_optimizer
+from stemsmith.training.optim.table import OPTIMIZERS
 from stemsmith.utils.distributed.ranks import Ranks
 
 

@@ -5,8 +5,6 @@ import logging
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -14,34 +12,14 @@ from ml_collections import ConfigDict
 from torch import nn
 from torch.optim import Optimizer
 
-from stemsmith.config.loading import plain
-from stemsmith.config.schema import MUON_SECTIONS
+from stemsmith.models.factory import MODEL_TYPES
+from stemsmith.models.spec import spec_of
 from stemsmith.training.optim import muon
+from stemsmith.training.optim.table import MUON_GROUPS, MUON_SECTIONS, OPTIMIZERS, options_in_use
 from stemsmith.utils.errors import UserError, did_you_mean
-from stemsmith.utils.fields import Field, parse_field, several, text
+from stemsmith.utils.fields import Field, parse_field, plain, several, text
+from stemsmith.utils.imports import import_object
 from stemsmith.utils.names import is_within
-
-
-@dataclass(frozen=True)
-class Kind:
-    path: str
-    extra: str | None = None
-    """The optional install that brings it."""
-    running: tuple[str, ...] = ()
-    """Keys of its parameter groups that are state, not settings."""
-    fuses: bool = False
-
-
-OPTIMIZERS = {
-    "adam": Kind("torch.optim.Adam", fuses=True),
-    "adamw": Kind("torch.optim.AdamW", fuses=True),
-    "radam": Kind("torch.optim.RAdam"),
-    "rmsprop": Kind("torch.optim.RMSprop"),
-    "sgd": Kind("torch.optim.SGD"),
-    "muon": Kind("stemsmith.training.optim.muon.Muon"),
-    "prodigy": Kind("prodigyopt.Prodigy", "prodigy", running=("d", "d_max", "d_numerator", "k")),
-    "adamw8bit": Kind("bitsandbytes.optim.AdamW8bit", "8bit"),
-}
 
 
 def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimizer:
@@ -53,14 +31,9 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
             "prodigy finds one step size for all. Unset training.shard_optimizer and training.lr_by_module."
         )
     if name == "muon":
-        modules = parse_field("optimizer.muon_modules", Field(several(text)), options.pop("muon_modules", None))
-        # The recipes name `layers`. A network of the user's own that has none is left to AdamW.
-        if unknown := set(modules or ()) - dict(model.named_modules()).keys() - {"layers"}:
-            raise UserError(f"optimizer.muon_modules names {min(unknown)}, which is no module. Try layers.")
-        groups, options = _groups(model, settings, _muon_sections(options), modules), {}
+        groups, options = _groups(model, settings, _muon_sections(options), muon_modules(model, config)), {}
     else:
-        # A recipe's settings for Muon must not stand in the way of `--set training.optimizer=...`.
-        options = {key: it for key, it in options.items() if key not in MUON_SECTIONS}
+        options = options_in_use(name, options)
         _check_keys("optimizer", options, inspect.signature(optimizer_class).parameters.keys() - {"params", "lr"})
         groups = _groups(model, settings, {})
     if OPTIMIZERS[name].fuses and not {"fused", "foreach", "differentiable"} & options.keys() and _can_fuse(model):
@@ -74,6 +47,19 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
         return optimizer_class(groups, lr=settings.lr, **options)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise UserError(f"{name} cannot start with the optimizer section {options}: {error}.") from error
+
+
+def muon_modules(model: nn.Module, config: ConfigDict) -> list[str] | None:
+    """None for all. The name of any family's trunk stands for this network's, so that a recipe serves every network."""
+    named = parse_field("optimizer.muon_modules", Field(several(text)), plain(config.optimizer).get("muon_modules"))
+    if named is None:
+        return None
+    modules, trunk = dict(model.named_modules()), spec_of(model).trunk
+    trunks = {spec.trunk for spec in MODEL_TYPES.values()}
+    for name in (it for it in named if it not in modules and it not in trunks):
+        advice = f" Try {trunk}." if trunk else did_you_mean(name, modules)
+        raise UserError(f"optimizer.muon_modules names {name}, which is no module.{advice}")
+    return [name if name in modules else trunk for name in named if name in modules or trunk]
 
 
 def _can_fuse(model: nn.Module) -> bool:
@@ -91,10 +77,9 @@ def _trial_step(optimizer_class: Any, groups: list[dict[str, Any]], lr: float, o
 def _import(name: str) -> Any:
     if name not in OPTIMIZERS:
         raise UserError(f"training.optimizer is {name}, which is not supported. Use one of {', '.join(OPTIMIZERS)}.")
-    module, _, class_name = OPTIMIZERS[name].path.rpartition(".")
     try:
         with _without_hub_kernels() if name == "adamw8bit" else nullcontext():
-            return getattr(import_module(module), class_name)
+            return import_object(OPTIMIZERS[name].code)
     except ImportError as error:
         install = f'pip install ".[{OPTIMIZERS[name].extra}]"'
         raise UserError(f"The optimizer {name} is an extra ({error}). In the checkout, run {install}.") from error
@@ -123,28 +108,25 @@ def _check_keys(section: str, options: Mapping[str, Any], accepted: Collection[s
 
 
 def _muon_sections(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """AdamW's options may also stand outside the groups, and then go to each group that has them."""
     if options.get("amsgrad"):
         raise UserError("optimizer.amsgrad is not an option of muon. Set training.optimizer=adamw.")
     without_effect = "amsgrad", "fused", "foreach"
-    _check_keys("optimizer", options, [*muon.DEFAULTS, *muon.DEFAULTS["adam_group"], *without_effect])
-    sections = {}
-    for name, defaults in muon.DEFAULTS.items():
+    _check_keys("optimizer", options, [*MUON_SECTIONS, *MUON_GROUPS["adam_group"], *without_effect])
+    for name, defaults in MUON_GROUPS.items():
         given = options.get(name) or {}
         if not isinstance(given, dict) or any(isinstance(value, (str, dict)) for value in given.values()):
             raise UserError(f"optimizer.{name} must be a section of numbers and switches, not {given!r}.")
         if given.get("weight_decouple"):  # it always is
             del given["weight_decouple"]
         _check_keys(f"optimizer.{name}", given, ["lr", *defaults])
-        sections[name] = {key: options.get(key, default) for key, default in defaults.items()} | given
-    return sections
+    return {name: MUON_GROUPS[name] | own for name, own in options_in_use("muon", options).items()}
 
 
 def _groups(
     model: nn.Module,
     settings: ConfigDict,
     muon_sections: Mapping[str, dict[str, Any]],
-    muon_modules: list[str] | None = None,
+    for_muon: list[str] | None = None,
 ) -> list[dict[str, Any]]:
     """One group for each combination of settings. A parameter follows the longest module name that holds it."""
     by_module = plain(settings.lr_by_module) or {}
@@ -155,7 +137,7 @@ def _groups(
             holders = [module for module in by_module if is_within(name, module)]
             unmatched -= set(holders)
             module = max(holders, key=len, default="")
-            section = muon.group_of(name, parameter, muon_modules) if muon_sections else ""
+            section = muon.group_of(name, parameter, for_muon) if muon_sections else ""
             options = muon_sections.get(section, {}) | ({"lr": by_module[module]} if module else {})
             groups.setdefault((module, section), {"params": [], **options})["params"].append(parameter)
     for module in unmatched:

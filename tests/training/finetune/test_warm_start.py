@@ -78,7 +78,7 @@ def test_a_resized_tensor_keeps_its_corner_and_a_table_its_own_values(source):
 
 def test_stems_come_from_a_flag_then_a_yaml_then_by_place(source, bare):
     drums = output_of(source[1])[0]
-    with pytest.raises(UserError, match=r"4 mask heads.*--source_stems"):
+    with pytest.raises(UserError, match=r"4 heads.*--source_stems"):
         start(bare, ["vocals"])
     assert "assumed" in start(bare, ["a", "b", "c", "d"])[1].report
     bare.with_suffix(".yaml").write_text("not: a config")

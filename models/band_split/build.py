@@ -1,0 +1,48 @@
+"""From a config to a band-split network with its first weights."""
+
+from ml_collections import ConfigDict
+
+from stemsmith.models.band_split.band_layers import MaskEstimator
+from stemsmith.models.band_split.bands import fixed_bands, mel_bands
+from stemsmith.models.band_split.magnitudes import start_with_magnitudes
+from stemsmith.models.band_split.network import BandSplitNetwork
+from stemsmith.models.band_split.spec import BandSplitSpec
+from stemsmith.models.band_split.trunks import conformer_trunk, mamba_trunk, roformer_trunk
+from stemsmith.models.blocks.stft import STFT
+
+
+def build(spec: BandSplitSpec, config: ConfigDict) -> BandSplitNetwork:
+    network, training = _network(spec, config.model), config.training
+    if training.mask_init == "even":
+        for module in network.modules():
+            if isinstance(module, MaskEstimator):
+                module.start_near(1 / len(training.instruments))
+    if training.feature_init == "magnitudes":
+        start_with_magnitudes(network)
+    return network
+
+
+def _network(spec: BandSplitSpec, model: ConfigDict) -> BandSplitNetwork:
+    if spec.mel:
+        bands = mel_bands(model.num_bands, model.sample_rate, model.stft_n_fft)
+    else:
+        bands = fixed_bands(model.freqs_per_bands)
+    if spec.block == "roformer":
+        layers = roformer_trunk(model, closing_norm=spec.is_mel_roformer)
+    else:
+        layers = conformer_trunk(model) if spec.block == "conformer" else mamba_trunk(model)
+    hidden_layers = model.mask_estimator_depth - 1 + spec.is_mel_roformer
+    # The three options read with `get` are ones that bs_mamba2 lacks.
+    return BandSplitNetwork(
+        stft=STFT(model.stft_n_fft, model.stft_hop_length, model.stft_win_length, model.stft_normalized),
+        bands=bands,
+        layers=layers,
+        dim=model.dim,
+        channels=2 if model.stereo else 1,
+        stems=model.num_stems,
+        mask_hidden=[model.dim * model.get("mlp_expansion_factor", 4)] * hidden_layers,
+        final_norm=not spec.mel,
+        skip_connection=model.get("skip_connection", False),
+        zero_dc=model.get("zero_dc", False),
+        recompute=model.use_torch_checkpoint,
+    )

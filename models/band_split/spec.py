@@ -1,0 +1,178 @@
+"""The band-split family's five types: a layout of bands, and a trunk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from stemsmith.models.options import DEFAULT_LOSS_OPTIONS, check_stft, settle_channels, settle_outputs
+from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import REQUIRED, Field, Section, boolean, choice, fraction, integer, several
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+    from torch import nn
+
+DEFAULT_BANDS = (2,) * 24 + (4,) * 12 + (12,) * 8 + (24,) * 8 + (48,) * 8 + (128, 129)
+
+_EVERY_TYPE = {
+    "dim": Field(integer(), REQUIRED),
+    "depth": Field(integer(), REQUIRED),
+    "stereo": Field(boolean, False),
+    "num_stems": Field(integer()),
+    "heads": Field(integer(), 8),
+    "dim_head": Field(integer(), 64),
+    "attn_dropout": Field(fraction, 0.0),
+    "ff_dropout": Field(fraction, 0.0),
+    "mask_estimator_depth": Field(integer(), 2),
+    RECOMPUTE: Field(boolean, False),
+    "stft_hop_length": Field(integer(), 512),
+    "stft_win_length": Field(integer(2), 2048),
+    "stft_normalized": Field(boolean, False),
+    **DEFAULT_LOSS_OPTIONS,
+}
+_FIXED_BANDS = {"freqs_per_bands": Field(several(integer(), tuple), DEFAULT_BANDS)}
+_MEL_BANDS = {
+    "num_bands": Field(integer(2), 60),
+    "sample_rate": Field(integer(), 44100),
+    "attn_dropout": Field(fraction, 0.1),
+    "ff_dropout": Field(fraction, 0.1),
+    "mask_estimator_depth": Field(integer(), 1),
+}
+_NOT_MAMBA = {
+    "mlp_expansion_factor": Field(integer(), 4),
+    "skip_connection": Field(boolean, False),
+    "zero_dc": Field(boolean, True),
+}
+_ROFORMER = {
+    "time_transformer_depth": Field(integer(0), 2),
+    "freq_transformer_depth": Field(integer(0), 2),
+    "linear_transformer_depth": Field(integer(0), 0),
+    "use_pope": Field(boolean, False),
+    **_NOT_MAMBA,
+}
+_CONFORMER = {
+    "time_conformer_depth": Field(integer(0), 2),
+    "freq_conformer_depth": Field(integer(0), 2),
+    "linear_conformer_depth": Field(integer(0), 0),
+    "ff_mult": Field(integer(), 4),
+    "conv_expansion_factor": Field(integer(), 2),
+    "conv_kernel_size": Field(integer(), 31),
+    "conv_dropout": Field(fraction),
+    **_NOT_MAMBA,
+}
+_MAMBA = {
+    "module_type": Field(choice("transformer", "mamba2", "mamba2-roformer"), "transformer"),
+    "time_module_depth": Field(integer(0), 1),
+    "freq_module_depth": Field(integer(0), 1),
+    "mamba_gmlp": Field(boolean, False),
+}
+_DEAD = ("flash_attn", "sage_attention", "dim_freqs_in")
+_DEAD_MEL = (*_DEAD, "match_input_audio_length")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BandSplitSpec(FamilySpec):
+    block: Literal["roformer", "conformer", "mamba"]
+    mel: bool = False
+
+    @property
+    def is_mel_roformer(self) -> bool:
+        """It alone closes each stack with a norm, and has one mask layer more than its config says."""
+        return self.mel and self.block == "roformer"
+
+    def build(self, config: "ConfigDict") -> "nn.Module":
+        from stemsmith.models.band_split.build import build
+
+        return build(self, config)
+
+    def settle(self, config: Sections) -> None:
+        model = config["model"]
+        model["num_stems"] = len(settle_outputs(config, "num_stems", model["num_stems"]))
+        settle_channels(config, "stereo", 2 if model["stereo"] else 1)
+        config["audio"]["sample_rate"] = config["audio"]["sample_rate"] or model.get("sample_rate")
+        check_stft(model, "stft_n_fft", "stft_win_length", "stft_hop_length")
+        bins = model["stft_n_fft"] // 2 + 1
+        if not self.mel and sum(model["freqs_per_bands"]) != bins:
+            raise UserError(
+                f"model.freqs_per_bands adds up to {sum(model['freqs_per_bands'])} bins, but model.stft_n_fft "
+                f"({model['stft_n_fft']}) gives {bins}. Make the bands add up to {bins}."
+            )
+        if model["dim_head"] % 2 and not model.get("use_pope"):
+            raise UserError(f"model.dim_head is {model['dim_head']}, but rotary embedding needs an even number.")
+        if model.get("conv_kernel_size", 1) % 2 == 0:
+            raise UserError(f"model.conv_kernel_size is {model['conv_kernel_size']}, but must be odd.")
+        if model.get("module_type", "transformer") != "transformer" and model["dim"] % 16:
+            raise UserError(f"model.dim is {model['dim']}, but Mamba2's heads need a multiple of 16.")
+
+    def recognises(self, shapes: Shapes) -> bool:
+        def has(part: str) -> bool:
+            return any(part in name for name in shapes)
+
+        block = "mamba" if has(".mixer.") else "conformer" if has(".conv.net.") else "roformer"
+        is_mel = block != "mamba" and not has("final_norm.")
+        return has("band_split.to_features.") and (block, is_mel) == (self.block, self.mel)
+
+    def traits(self, shapes: Shapes) -> dict[str, object]:
+        if (first_band := shapes.get("band_split.to_features.0.1.weight")) is None:
+            return {}
+        count = partial(count_matches, shapes)
+        mask_layers = count(r"mask_estimators\.0\.to_freqs\.0\.0\.(\d+)\.")
+        traits: dict[str, object] = {
+            "model.dim": first_band[0],
+            "model.depth": count(r"layers\.(\d+)\.(?!.*_embed\.)"),  # a shared embedding is in every layer
+            "model.num_stems": count(r"mask_estimators\.(\d+)\."),
+            "model.mask_estimator_depth": mask_layers - self.is_mel_roformer,
+            "the number of bands": count(r"band_split\.to_features\.(\d+)\."),
+            "model.use_pope": any(".pope_embed." in name for name in shapes),
+        }
+        if mask_layers > 1 and (hidden := shapes.get("mask_estimators.0.to_freqs.0.0.0.weight")):
+            traits["model.mlp_expansion_factor"] = hidden[0] // first_band[0]
+        return traits
+
+    def unused_settings(self, config: "ConfigDict") -> Iterator[tuple[str, str]]:
+        blocks = config.model.get("module_type")
+        if blocks == "mamba2":
+            attention = "model.heads model.dim_head model.*_dropout model.freq_module_depth"
+            yield f"{attention} training.feature_init", "all blocks are Mamba"
+        if blocks == "transformer":
+            yield "model.mamba_gmlp", "no block is Mamba"
+        elif blocks:
+            yield "model.time_module_depth", "a Mamba stack is one block"
+
+
+def _spec(block: Literal["roformer", "conformer", "mamba"], mel: bool = False) -> BandSplitSpec:
+    own = {"roformer": _ROFORMER, "conformer": _CONFORMER, "mamba": _MAMBA}[block]
+    return BandSplitSpec(
+        block=block,
+        mel=mel,
+        options=Section(_EVERY_TYPE | (_MEL_BANDS if mel else _FIXED_BANDS) | own, dead=_DEAD_MEL if mel else _DEAD),
+        stems_key="num_stems",
+        hop_key="stft_hop_length",
+        unshaped_keys=("stft_n_fft", "stft_hop_length", "stft_win_length", "stereo", "skip_connection"),
+        # Older copies of these networks do not know them.
+        unexported={
+            "use_pope": False,
+            "zero_dc": True,
+            "skip_connection": False,
+            RECOMPUTE: False,
+            "mlp_expansion_factor": 4,
+        },
+        coarse_loss_hops=mel and block == "conformer",
+        trunk="layers",
+        blocks=("TransformerBlock", "ConformerBlock", "MambaBlock"),
+        recomputes_itself=True,  # tile by tile, and the heads too
+        heads="mask_estimators",
+        lora_targets=("layers.*",),
+        lora_skips=("*.to_gates",),  # too narrow for a low rank to save anything
+    )
+
+
+SPECS = {
+    "bs_roformer": _spec("roformer"),
+    "mel_band_roformer": _spec("roformer", mel=True),
+    "bs_conformer": _spec("conformer"),
+    "mel_band_conformer": _spec("conformer", mel=True),
+    "bs_mamba2": _spec("mamba"),
+}

@@ -1,0 +1,56 @@
+"""Options and checks that families share. Free of torch."""
+
+from typing import Any
+
+from stemsmith.models.spec import Sections
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import Field, boolean, integer, non_negative, several
+from stemsmith.utils.log import log
+
+DEFAULT_LOSS_OPTIONS = {
+    "multi_stft_resolution_loss_weight": Field(non_negative, 1.0),
+    "multi_stft_resolutions_window_sizes": Field(several(integer(), tuple), (4096, 2048, 1024, 512, 256)),
+    "multi_stft_hop_size": Field(integer(), 147),
+    "multi_stft_normalized": Field(boolean, False),
+    "stft_n_fft": Field(integer(2), 2048),
+}
+"""Those of the loss `default`. MSST keeps them in the `model` section."""
+
+
+def settle_outputs(config: Sections, key: str, stated: int | None) -> list[str]:
+    """The stems that the network puts out. `stated` is their number according to `model.<key>`."""
+    training = config["training"]
+    instruments = training["instruments"]
+    if stated == 1 and len(instruments) == 2 and not training["target_instrument"]:  # as in some published configs
+        log.warning(
+            f"model.{key} gives one output and there is no training.target_instrument, so the first instrument, "
+            f"{instruments[0]}, is taken as the target. Set it if these weights give the other."
+        )
+        training["target_instrument"] = instruments[0]
+    outputs = [target] if (target := training["target_instrument"]) else instruments
+    if stated not in (None, len(outputs)):
+        cause = (
+            f"training.target_instrument ({target}) makes one output"
+            if target
+            else f"training.instruments lists {len(outputs)} and there is no training.target_instrument"
+        )
+        raise UserError(f"model.{key} is {config['model'][key]}, but {cause}. Make them agree, or set it to null.")
+    return outputs
+
+
+def settle_channels(config: Sections, key: str, channels: int) -> None:
+    if (stated := config["audio"]["num_channels"]) not in (None, channels):
+        log.warning(f"audio.num_channels is {stated}, but model.{key} decides: {channels}.")
+    config["audio"]["num_channels"] = channels
+
+
+def check_stft(model: dict[str, Any], fft_key: str, window_key: str, hop_key: str) -> None:
+    n_fft, window, hop = model[fft_key], model[window_key], model[hop_key]
+    if window > n_fft:
+        raise UserError(f"model.{window_key} ({window}) exceeds model.{fft_key} ({n_fft}). Lower it.")
+    # The inverse divides by the windows' faint edges, and with less overlap turns a mask's errors into loud clicks.
+    if hop > (longest := window * 15 // 16):
+        raise UserError(
+            f"model.{hop_key} ({hop}) is too long for model.{window_key} ({window}) to be inverted. "
+            f"It must be below {longest + 1}; up to {window // 2} is usual."
+        )

@@ -1,0 +1,104 @@
+"""What a model family tells the rest of the code. Nothing here imports torch, so a config is checked without it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from stemsmith.utils.fields import FREE_FORM, Section
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+    from torch import nn
+
+Shapes = Mapping[str, tuple[int, ...]]
+"""A state dict's names and shapes."""
+Sections = dict[str, dict[str, Any]]
+"""A config whose fields are parsed, and not yet locked."""
+
+RECOMPUTE = "use_torch_checkpoint"
+"""The key of `model` that trades time for memory."""
+
+_POSITION_TABLES = ("rotary_embed.freqs", "pope_embed.inv_freqs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """Where a network keeps its parts. One of your own may have it as the attribute `spec`. All is optional."""
+
+    trunk: str = ""
+    """The module that does most of the work. A warm start must fill it, and the recipes keep Muon to it."""
+    blocks: tuple[str, ...] = ()
+    """The class names of its repeated blocks, which are compiled and recomputed one by one."""
+    heads: str | None = None
+    """A `ModuleList` with one module for each stem."""
+    stem_axes: Mapping[str, int] = field(default_factory=dict)
+    """Tensors that put out all stems, by glob, each with the axis along which every stem has an equal slice."""
+    stem_input_axes: Mapping[str, int] = field(default_factory=dict)
+    """Likewise for tensors that take in all stems. A new stem's slice starts at zero."""
+    lora_targets: tuple[str, ...] = ("*",)
+    lora_skips: tuple[str, ...] = ()
+    """Globs of the layers that get an adapter by default, and of the exceptions."""
+
+    def head_of(self, name: str) -> tuple[str, int] | None:
+        """The head that holds this tensor, with its number."""
+        match = re.match(rf"{re.escape(self.heads)}\.(\d+)(?=\.)", name) if self.heads else None
+        return (match[0], int(match[1])) if match else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilySpec(Spec):
+    """One model type. The defaults are those of a user's own network, whose `model` section is free."""
+
+    options: Section = FREE_FORM
+    """The `model` section."""
+    stems_key: str | None = None
+    """The option that follows from the instruments."""
+    hop_key: str | None = None
+    free_keys: tuple[str, ...] = ("*dropout", RECOMPUTE, "multi_stft_*")
+    """Globs of the options under whose other values the weights mean the same."""
+    unshaped_keys: tuple[str, ...] = ()
+    """Options that change what the weights mean, but none of their shapes."""
+    unexported: Mapping[str, Any] = field(default_factory=dict)
+    """Options that other tools may not know. An export leaves each out at this value, or at any value if None."""
+    default_loss: str = "default"
+    coarse_loss_hops: bool = False
+    """In the loss `default`, a hop is at least a quarter of its window."""
+    recomputes_itself: bool = False
+    """Else the factory recomputes its `blocks`."""
+
+    def build(self, config: "ConfigDict") -> "nn.Module":
+        """Import the network here, and not at the top of the spec's file."""
+        raise NotImplementedError
+
+    def of_network(self, model: "ConfigDict") -> "FamilySpec":
+        """Where the parameters' names depend on the options."""
+        return self
+
+    def settle(self, config: Sections) -> None:
+        """Fill in `stems_key`, `audio.num_channels` and whatever else follows. Refuse what cannot be built."""
+
+    def recognises(self, shapes: Shapes) -> bool:
+        return False
+
+    def traits(self, shapes: Shapes) -> dict[str, object]:
+        """The options that can be read off weights which it recognises, causes first. They explain a misfit."""
+        return {}
+
+    def unused_settings(self, config: "ConfigDict") -> Iterator[tuple[str, str]]:
+        """Globs of the dotted keys that do nothing for this network, with spaces between, and the reason."""
+        yield "training.mask_init training.feature_init", "not for this network"
+
+
+def spec_of(network: object) -> Spec:
+    return spec if isinstance(spec := getattr(network, "spec", None), Spec) else Spec()
+
+
+def is_position_table(name: str) -> bool:
+    """Stored with the weights, but never learnt: it follows from a head's size."""
+    return name.endswith(_POSITION_TABLES)
+
+
+def count_matches(shapes: Shapes, pattern: str) -> int:
+    """The different values of a pattern's group, such as a layer's number."""
+    return len({match[1] for name in shapes if (match := re.match(pattern, name))})
