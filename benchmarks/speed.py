@@ -48,7 +48,7 @@ def race(task, source, tools, rounds=ROUNDS, **settings):
     config = stemsmith.load_config(source, {"training.ema_momentum": 0, "training.batch_size": 1} | settings)
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
-        export([stemsmith.Separator(stemsmith.build_model(config), config, "cpu")], Path(folder))
+        export([(stemsmith.build_model(config), config)], Path(folder))
         work = {tool: running.enter_context(contender(task, tool, Path(folder))) for tool in tools}
         runs = [{tool: once() for tool, once in work.items()} for _ in range(rounds + 1)]
     return config, {tool: [run[tool] for run in runs] for tool in tools}
@@ -71,7 +71,7 @@ def compare(task, source, tools, **settings):
 
 
 def mamba():
-    chunk = stemsmith.load_config("bs_mamba2_small").audio.chunk_size
+    chunk = 88_064  # 2 s
     for times in 1, 2, 5, 10:
         _, runs = race(stepping, "bs_mamba2_small", ["ours"], **{"audio.chunk_size": times * chunk})
         seconds = statistics.median(it[0] for it in runs["ours"][1:])

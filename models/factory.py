@@ -2,15 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from stemsmith.models.band_split.spec import SPECS as BAND_SPLIT
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Shapes, spec_of
+from stemsmith.utils.imports import import_object
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
     from torch import nn
 
-# Where a config fits several types, the first wins.
-MODEL_TYPES: dict[str, FamilySpec] = {**BAND_SPLIT}
+# Folders here, each with `SPECS` in its spec.py. Where a config fits several types, the first wins.
+FAMILIES = [
+    "band_split",
+    "scnet",
+]
+MODEL_TYPES: dict[str, FamilySpec] = {
+    name: spec for family in FAMILIES for name, spec in import_object(f"{__package__}.{family}.spec:SPECS").items()
+}
 
 CUSTOM = "custom"
 """What a config says in place of an import path, which only the caller may name."""

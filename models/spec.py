@@ -71,12 +71,20 @@ class FamilySpec(Spec):
         """Import the network here, and not at the top of the spec's file."""
         raise NotImplementedError
 
+    def tiny(self, channels: int) -> dict[str, Any]:
+        """A `model` section that trains in moments, without dropout. The contract test runs on it."""
+        raise NotImplementedError
+
     def of_network(self, model: "ConfigDict") -> "FamilySpec":
         """Where the parameters' names depend on the options."""
         return self
 
     def settle(self, config: Sections) -> None:
         """Fill in `stems_key`, `audio.num_channels` and whatever else follows. Refuse what cannot be built."""
+
+    def loss_stft(self, model: "ConfigDict") -> tuple[int, int, int, bool]:
+        """The FFT size, hop, window and normalisation of the `spec_` losses. The penalties take the first two."""
+        return 4096, 1024, 4096, True
 
     def recognises(self, shapes: Shapes) -> bool:
         return False

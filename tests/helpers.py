@@ -10,6 +10,7 @@ from torch import nn
 import stemsmith
 from stemsmith.checkpoints.files import write_checkpoint
 from stemsmith.config.yaml_text import dump_yaml
+from stemsmith.models.band_split import spec as band_split
 from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.training.datasets import build_datasets, index_run
 from stemsmith.utils.distributed.ranks import Ranks
@@ -20,27 +21,14 @@ RATE = 44100
 STEMS = ["drums", "bass", "other", "vocals"]
 
 every_type = pytest.mark.parametrize("model_type", MODEL_TYPES)
-
-_FIXED = {"freqs_per_bands": [2, 4, 10, 48, 193]}
-_MEL = {"num_bands": 6}
-_ROFORMER = {"time_transformer_depth": 1, "freq_transformer_depth": 1, "mlp_expansion_factor": 1}
-_CONFORMER = {"time_conformer_depth": 1, "freq_conformer_depth": 1, "conv_kernel_size": 3, "mlp_expansion_factor": 1}
-_MODELS = {
-    "bs_roformer": _FIXED | _ROFORMER,
-    "mel_band_roformer": _MEL | _ROFORMER,
-    "bs_conformer": _FIXED | _CONFORMER,
-    "mel_band_conformer": _MEL | _CONFORMER,
-    "bs_mamba2": _FIXED | {"module_type": "mamba2"},
-}
+every_band_split_type = pytest.mark.parametrize("model_type", band_split.SPECS)
 
 
-def tiny_config(model_type="bs_roformer", **sections):
+def tiny_config(model_type="bs_roformer", channels=2, **sections):
     """A config that trains in moments. Each keyword updates one section."""
-    stft = {"stft_n_fft": 512, "stft_win_length": 512, "stft_hop_length": 256}
-    sizes = {"dim": 16, "depth": 1, "heads": 2, "dim_head": 8, "stereo": True, "attn_dropout": 0, "ff_dropout": 0}
     config = {
         "audio": {"chunk_size": 8192},
-        "model": sizes | stft | _MODELS[model_type],
+        "model": MODEL_TYPES[model_type].tiny(channels),
         "training": {
             "model_type": model_type,
             "instruments": STEMS,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from stemsmith.models.options import DEFAULT_LOSS_OPTIONS, check_stft, settle_channels, settle_outputs
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches
@@ -86,6 +86,22 @@ class BandSplitSpec(FamilySpec):
         from stemsmith.models.band_split.build import build
 
         return build(self, config)
+
+    def tiny(self, channels: int) -> dict[str, Any]:
+        stft = {"stft_n_fft": 512, "stft_win_length": 512, "stft_hop_length": 256}
+        sizes = {"dim": 16, "depth": 1, "heads": 2, "dim_head": 8, "attn_dropout": 0, "ff_dropout": 0}
+        bands: dict[str, Any] = {"num_bands": 6} if self.mel else {"freqs_per_bands": [2, 4, 10, 48, 193]}
+        blocks: dict[str, dict[str, Any]] = {
+            "roformer": {"time_transformer_depth": 1, "freq_transformer_depth": 1, "mlp_expansion_factor": 1},
+            "conformer": {
+                "time_conformer_depth": 1,
+                "freq_conformer_depth": 1,
+                "mlp_expansion_factor": 1,
+                "conv_kernel_size": 3,
+            },
+            "mamba": {"module_type": "mamba2"},
+        }
+        return {"stereo": channels == 2, **sizes, **stft, **bands, **blocks[self.block]}
 
     def settle(self, config: Sections) -> None:
         model = config["model"]

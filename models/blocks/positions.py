@@ -14,7 +14,7 @@ def _angles(length: int, frequencies: Tensor) -> Tensor:
 
 
 class Rotary(nn.Module):
-    """Turns each neighbouring pair of features by an angle that grows with position."""
+    """Turns each neighbouring pair of features by an angle that grows with position. Any after `dim_head` stay."""
 
     community_name = "rotary_embed"
 
@@ -24,6 +24,8 @@ class Rotary(nn.Module):
         self.freqs = nn.Parameter(_THETA ** -(torch.arange(0, dim_head, 2) / dim_head), requires_grad=False)
 
     def forward(self, qk: Tensor) -> Tensor:
+        if qk.shape[-1] > (turned := 2 * len(self.freqs)):
+            return torch.cat((self(qk[..., :turned].contiguous()), qk[..., turned:]), dim=-1)
         angles = _angles(qk.shape[1], self.freqs)
         pairs = torch.view_as_complex(qk.float().unflatten(-1, (-1, 2)))
         return torch.view_as_real(pairs * torch.complex(angles.cos(), angles.sin())).flatten(-2).to(qk.dtype)

@@ -5,6 +5,7 @@ from typing import Any
 
 from stemsmith.losses.own import OwnLosses, split_losses
 from stemsmith.losses.table import LOSSES
+from stemsmith.models.factory import spec_for
 from stemsmith.utils.imports import is_import_path
 from stemsmith.utils.log import log
 
@@ -34,9 +35,17 @@ def read(args: argparse.Namespace) -> tuple[dict[str, Any], OwnLosses]:
     # A command that names a loss which MSST lacks has no meaning there to keep.
     if args.use_standard_loss or own or not all(LOSSES[name].in_msst for name in names):
         found["training.loss"] = names or "masked_loss"
-    elif names:
-        log.warning(f"--loss {' '.join(names)} is ignored, as in MSST. Add --use_standard_loss to train with it.")
     return found, own
+
+
+def unforced(args: argparse.Namespace, overrides: dict[str, Any], model_type: str) -> dict[str, Any]:
+    """What `--loss` alone overrides. MSST ignores it for the networks that compute the loss `default` themselves."""
+    if not args.loss or "training.loss" in overrides:
+        return {}
+    if spec_for(model_type).default_loss != "default":
+        return {"training.loss": args.loss}
+    log.warning(f"--loss {' '.join(args.loss)} is ignored, as in MSST. Add --use_standard_loss to train with it.")
+    return {}
 
 
 def _name_or_import_path(word: str) -> str:

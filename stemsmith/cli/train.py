@@ -3,12 +3,14 @@
 import argparse
 import signal
 from dataclasses import fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.cli import flags, loss_flags
 from stemsmith.config.schema import RUN
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.metrics.table import METRICS
+from stemsmith.utils.log import muted
 
 if TYPE_CHECKING:
     from stemsmith.training.run_config import Request
@@ -117,7 +119,19 @@ def request_of(args: argparse.Namespace, needs_folder: bool = True) -> "Request"
     overrides = flags.overrides(args) | {f"run.{key}": given[key] for key in RUN.fields if key in given}
     of_the_loss, own = loss_flags.read(args)
     overrides |= of_the_loss
-    return run_request(args.config_path, overrides, args.model_type, args.resume, None, needs_folder, own)
+    request = partial(
+        run_request,
+        args.config_path,
+        model_type=args.model_type,
+        resume=args.resume,
+        needs_folder=needs_folder,
+        own_losses=own,
+    )
+    found = request(overrides)
+    if more := loss_flags.unforced(args, of_the_loss, found.config.training.model_type):  # only now is the type known
+        with muted():
+            return request(overrides | more)
+    return found
 
 
 def run(args: argparse.Namespace) -> int:

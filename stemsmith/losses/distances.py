@@ -6,7 +6,7 @@ from torch import Tensor
 
 from stemsmith.losses.inputs import LossInputs
 from stemsmith.losses.modulus import mean_modulus
-from stemsmith.losses.table import SPEC_FFT, default_loss_options
+from stemsmith.losses.table import default_loss_options, loss_stft
 from stemsmith.metrics.spectra import stft
 from stemsmith.models.factory import spec_for
 
@@ -46,20 +46,21 @@ def masked(it: LossInputs, config: ConfigDict) -> Tensor:
 
 
 def spec_rmse(it: LossInputs, config: ConfigDict) -> Tensor:
-    return it.mean((_spectral_squares(it.error).mean(dim=(2, 3, 4, 5)) + 1e-8).sqrt())
+    return it.mean((_spectral_squares(it.error, config).mean(dim=(2, 3, 4, 5)) + 1e-8).sqrt())
 
 
 def spec_masked(it: LossInputs, config: ConfigDict) -> Tensor:
     """Spectral MSE without each example's largest errors: whole spectrograms if coarse, else single bins."""
-    squares = _spectral_squares(it.error)
+    squares = _spectral_squares(it.error, config)
     if config.training.coarse_loss_clip:
         squares = squares.mean(dim=(3, 4))
     return it.mean(squares * _under_quantile(squares, it.counted, config.training.q))
 
 
-def _spectral_squares(error: Tensor) -> Tensor:
+def _spectral_squares(error: Tensor, config: ConfigDict) -> Tensor:
     """`(batch, stems, channels, bins, frames, real or imaginary)`. The window is rectangular, as in MSST."""
-    spectrum = stft(error, SPEC_FFT, SPEC_FFT // 4, error.new_ones(SPEC_FFT), normalized=True)
+    n_fft, hop, window, normalized = loss_stft(config)
+    spectrum = stft(error, n_fft, hop, error.new_ones(window), normalized=normalized)
     return torch.view_as_real(spectrum).square()
 
 

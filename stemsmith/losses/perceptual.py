@@ -4,6 +4,7 @@ from ml_collections import ConfigDict
 from torch import Tensor
 
 from stemsmith.losses.inputs import LossInputs
+from stemsmith.losses.table import loss_stft
 from stemsmith.metrics.log_wmse import log_wmse
 from stemsmith.metrics.spectra import mel_db
 
@@ -14,15 +15,16 @@ def negative_log_wmse(it: LossInputs, config: ConfigDict) -> Tensor:
 
 
 def fullness_penalty(it: LossInputs, config: ConfigDict) -> Tensor:
-    return _mean_excess(it, it.target, it.estimate, config.audio.sample_rate)
+    return _mean_excess(it, it.target, it.estimate, config)
 
 
 def bleedless_penalty(it: LossInputs, config: ConfigDict) -> Tensor:
-    return _mean_excess(it, it.estimate, it.target, config.audio.sample_rate)
+    return _mean_excess(it, it.estimate, it.target, config)
 
 
-def _mean_excess(it: LossInputs, audio: Tensor, other: Tensor, sample_rate: int) -> Tensor:
+def _mean_excess(it: LossInputs, audio: Tensor, other: Tensor, config: ConfigDict) -> Tensor:
     """By how many dB `audio` is the louder, over the batch's mel cells in which it is."""
-    excess = (mel_db(audio, sample_rate) - mel_db(other, sample_rate)).relu()
+    analysis = config.audio.sample_rate, *loss_stft(config)[:2]
+    excess = (mel_db(audio, *analysis) - mel_db(other, *analysis)).relu()
     share = it.mean((excess > 0).float())
     return it.mean(excess) / share.where(share > 0, 1)

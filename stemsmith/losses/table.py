@@ -8,12 +8,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.data.augment.plan import shortest_chunk
+from stemsmith.models.factory import spec_for
 from stemsmith.models.options import DEFAULT_LOSS_OPTIONS
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Field, boolean, by_name, keyword, non_negative, probability, several
 from stemsmith.utils.imports import is_import_path
 
-SPEC_FFT = 4096
 L1_SNR_FFTS = (512, 1024, 2048)
 
 
@@ -35,6 +35,10 @@ class LossKind:
         return [*(f"training.{key}" for key in self.options), *self.other_keys]
 
 
+def loss_stft(config: ConfigDict) -> tuple[int, int, int, bool]:
+    return spec_for(config.training.model_type).loss_stft(config.model)
+
+
 def _largest_default_fft(config: ConfigDict) -> int:
     options = default_loss_options(config)
     return max(*options["multi_stft_resolutions_window_sizes"], options["stft_n_fft"])
@@ -50,8 +54,10 @@ LOSSES = {
     "l1_loss": LossKind("distances:l1"),
     "mse_loss": LossKind("distances:mse"),
     "masked_loss": LossKind("distances:masked", options=_MASKING),
-    "spec_rmse_loss": LossKind("distances:spec_rmse", largest_fft=lambda _: SPEC_FFT),
-    "spec_masked_loss": LossKind("distances:spec_masked", options=_MASKING, largest_fft=lambda _: SPEC_FFT),
+    "spec_rmse_loss": LossKind("distances:spec_rmse", largest_fft=lambda config: loss_stft(config)[0]),
+    "spec_masked_loss": LossKind(
+        "distances:spec_masked", options=_MASKING, largest_fft=lambda config: loss_stft(config)[0]
+    ),
     "multistft_loss": LossKind("multistft:MultiSTFT", 1e-3, other_keys=("loss_multistft.*",)),
     "l1_snr_loss": LossKind("ratios:negative_l1_snr"),
     "l1_snr_db_loss": LossKind("ratios:negative_l1_snr_db"),

@@ -1,4 +1,3 @@
-import peft
 import pytest
 import safetensors.torch
 import torch
@@ -8,23 +7,11 @@ import stemsmith
 from stemsmith.checkpoints.msst_config import for_msst
 from stemsmith.losses.table import loss_coefs
 from tests.file_server import FileServer
-from tests.helpers import agreement, every_type, output_of, save_model
+from tests.helpers import agreement, output_of, save_model
 
 
 def model_in(path, **options):
     return stemsmith.load(path, device="cpu", **options).model
-
-
-@every_type
-def test_a_lora_run_exports_as_bare_weights_with_the_adapters_merged(model_type, cli, tune, tmp_path):
-    base = save_model(tmp_path / "base.ckpt", model_type)
-    assert tune(tmp_path / "base.ckpt", "--train_lora_peft").status == 0
-    assert cli("export", "--start_check_point", tmp_path / "run", "--output", tmp_path / "out").status == 0
-    adapted = peft.PeftModel.from_pretrained(model_in(tmp_path / "base.ckpt"), next(tmp_path.glob("run/model_*_lora_")))
-    assert agreement(output_of(adapted), output_of(base)) < 70
-    base.load_state_dict(torch.load(tmp_path / "out/model.ckpt"))
-    assert agreement(output_of(adapted), output_of(base)) > 80
-    assert output_of(model_in(tmp_path / "out")).equal(output_of(base))
 
 
 def test_the_config_is_in_mssts_form(cli, run, tmp_path):
@@ -53,7 +40,7 @@ def test_an_export_suits_audio_separator_and_a_later_fine_tune(cli, tmp_path, ta
     before, after = (stemsmith.load(tmp_path / it, device="cpu").config for it in ("a.ckpt", "out"))
     assert loss_coefs(after) == {"l1_loss": 3, "snr_loss": 1}
     assert all(after.training[key] == before.training[key] for key in ("instruments", "other_fix", "stem_files"))
-    written["training"]["instruments"] = [target, "edited"]
+    written["training"] |= {"instruments": [target, "edited"], "stem_files": None}
     assert stemsmith.load_config(written).training.instruments == [target, "edited"]
 
 

@@ -15,6 +15,7 @@ from stemsmith.losses.table import LOSSES
 from stemsmith.metrics.log_wmse import log_wmse
 from stemsmith.metrics.spectra import mel_db
 from tests.helpers import RATE, STEMS, agreement, logged, read, save_config, tiny_config
+from tests.runs import train_flags
 
 ACROSS_THE_BATCH = ["masked_loss", "multistft_loss", "fullness_penalty_loss", "bleedless_penalty_loss"]
 every_loss = pytest.mark.parametrize("name", LOSSES)
@@ -241,3 +242,21 @@ def test_flags_choose_the_terms_and_each_is_logged(cli, songs, tmp_path, flags, 
     curves = {key.rpartition("/")[2]: value for key, value in row.items() if key.startswith("train/loss/")}
     assert list(curves) == terms
     assert sum(curves.values()) == pytest.approx(row["train/loss"])
+
+
+@pytest.mark.parametrize(("flags", "name"), [([], "masked_loss"), (["--loss", "spec_rmse_loss"], "spec_rmse_loss")])
+def test_scnet_takes_its_loss_as_in_msst(cli, songs, tmp_path, flags, name):
+    config = tiny_config("scnet", training={"loss": None, "valid_max_seconds": 0.1})
+    assert cli("train", *train_flags(config, songs, tmp_path / "run"), *flags).status == 0
+    assert f"train/loss/{name}" in logged(tmp_path / "run")[0]
+
+
+def test_a_spec_loss_uses_scnets_own_stft():
+    estimate, target = torch.randn(2, 1, 1, 1, 1000)
+    loss = build_loss(tiny_config("scnet", 1, training={"loss": "spec_rmse_loss", "target_instrument": "bass"}))
+    error = torch.stft(
+        (estimate - target).flatten(), 128, 64, window=torch.ones(128), normalized=True, return_complex=True
+    )
+    assert loss(estimate, target, target[0]).item() == pytest.approx(
+        torch.view_as_real(error).square().mean().sqrt().item()
+    )

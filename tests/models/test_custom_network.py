@@ -52,3 +52,12 @@ def test_files_cannot_name_an_import(tmp_path, monkeypatch):
 def test_mistakes(model_type, options, message):
     with pytest.raises(stemsmith.UserError, match=message):
         stemsmith.build_model(own_config(**options), model_type=model_type)(torch.zeros(1, 2, 9))
+
+
+def test_a_recipes_trunk_is_named_where_the_network_has_none(cli, songs, tmp_path):
+    config = own_config(gains=[0.1] * 4) | {"optimizer": {"muon_modules": ["layers"]}}
+    config["training"]["optimizer"] = "muon"
+    outcome = cli(
+        "check", "--model_type", OWN, "--config_path", save_config(config, tmp_path / "a.yaml"), "--data_path", songs
+    )
+    assert outcome.status == 0 and "AdamW trains all of it" in outcome.err

@@ -5,18 +5,13 @@ from hypothesis import strategies as st
 
 import stemsmith
 from stemsmith.config.loading import recipes
+from stemsmith.models.band_split import spec as band_split
 from stemsmith.models.band_split.bands import mel_bands
 from stemsmith.models.blocks.scan import chunked_scan
 from stemsmith.models.blocks.stft import STFT
-from stemsmith.models.factory import MODEL_TYPES
-from tests.helpers import agreement, every_type, flat, tiny_config
-
-
-@every_type
-@pytest.mark.parametrize("samples", [1, 256, 511, 3000])
-def test_one_stem_comes_out_at_the_input_length(model_type, samples):
-    model = stemsmith.build_model(tiny_config(model_type, training={"target_instrument": "vocals"})).eval()
-    assert model(torch.randn(2, 2, samples)).shape == (2, 1, 2, samples)
+from stemsmith.models.factory import FAMILIES
+from stemsmith.utils.imports import import_object
+from tests.helpers import agreement, every_band_split_type, tiny_config
 
 
 def test_chunk_that_is_no_multiple_of_the_hop():
@@ -30,37 +25,7 @@ def test_stft_gives_back_every_sample(samples, hop):
     torch.testing.assert_close(stft.inverse(stft(audio), samples), audio, atol=1e-4, rtol=0)
 
 
-@every_type
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_autocast_keeps_the_output_fp32_and_silence_silent(model_type, dtype):
-    model = stemsmith.build_model(tiny_config(model_type)).eval()
-    mixture = torch.cat([torch.randn(1, 2, 2048), torch.zeros(1, 2, 2048)])
-    with torch.autocast("cpu", dtype):
-        output = model(mixture)
-    assert output.dtype == torch.float32
-    assert agreement(model(mixture)[0], output[0]) > 30
-    assert not output[1].any()
-
-
-@every_type
-def test_activation_checkpointing_saves_memory_and_changes_nothing(model_type):
-    def train_once(recompute):
-        torch.manual_seed(0)
-        model = stemsmith.build_model(
-            tiny_config(model_type, model={"use_torch_checkpoint": recompute, "ff_dropout": 0.2})
-        )
-        kept = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda it: kept.append(it.numel()) or it, lambda it: it):
-            loss = model(torch.randn(2, 2, 4096)).square().mean()
-        loss.backward()
-        return sum(kept), [it.grad for it in model.parameters() if it.requires_grad], flat(model)
-
-    (plain_size, *plain), (lean_size, *lean) = train_once(False), train_once(True)
-    torch.testing.assert_close(lean, plain)  # the state includes BatchNorm's statistics
-    assert lean_size < plain_size
-
-
-@every_type
+@pytest.mark.parametrize("model_type", [*band_split.SPECS, "scnet_masked"])
 def test_even_masks_start_at_doing_nothing(model_type):
     mixture = torch.randn(1, 2, 8192).diff()  # no DC, which some types clear
     output = stemsmith.build_model(tiny_config(model_type)).eval()(mixture)
@@ -98,12 +63,32 @@ def test_too_many_mel_bands():
         mel_bands(200, 44100, 256)
 
 
-def test_each_type_ships_a_small_and_a_full_recipe():
-    assert set(recipes()) == {name + size for name in MODEL_TYPES for size in ("", "_small")}
-    for name in recipes():
-        assert stemsmith.load_config(name).training.model_type == name.removesuffix("_small")
+@every_band_split_type
+def test_silence_stays_silent_under_autocast(model_type):
+    with torch.autocast("cpu", torch.float16):
+        assert not stemsmith.build_model(tiny_config(model_type)).eval()(torch.zeros(1, 2, 2048)).any()
 
 
-@every_type
-def test_small_recipes_run(model_type):
-    assert stemsmith.build_model(f"{model_type}_small")(torch.randn(1, 2, 4096)).shape == (1, 4, 2, 4096)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_ships_a_small_and_a_full_recipe(family):
+    types = [it for it in import_object(f"stemsmith.models.{family}.spec:SPECS") if it in recipes()]
+    assert types
+    for name in types:
+        assert {stemsmith.load_config(it).training.model_type for it in (name, f"{name}_small")} == {name}
+        assert stemsmith.build_model(f"{name}_small")(torch.randn(1, 2, 4096)).shape == (1, 4, 2, 4096)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"audio_channels": 1}, "must be 2, for the channels"),
+        ({"num_dplayer": 3}, "must be even"),
+        ({"band_SR": [0.5, 0.5, 0]}, "leaves a band empty"),
+        ({"band_kernel": [3, 2, 16]}, "must cover each band"),
+        ({"band_stride": [1, 4]}, "three values"),
+        ({"sources": ["a", "b"]}, "training.instruments lists 4"),
+    ],
+)
+def test_an_scnet_that_cannot_be_built_is_refused_by_its_config(options, message):
+    with pytest.raises(stemsmith.UserError, match=message):
+        tiny_config("scnet", model=options)

@@ -1,6 +1,7 @@
 """Agreement with right answers obtained from MSST."""
 
 import json
+import runpy
 
 import pytest
 import safetensors.torch
@@ -39,9 +40,24 @@ def test_output_loss_and_gradient(shared, case):
     assert agreement(expected["grad"], separator.model.get_parameter(metadata["grad_of"]).grad) > 60
 
 
+@pytest.mark.parametrize("case", ["scnet", "scnet_masked", "scnet_tran"])
+def test_other_families_load_by_their_weights_and_agree(shared, tmp_path, case):
+    folder = shared / "reference/families" / case
+    torch.save(runpy.run_path(shared / "reference/seeded.py")["weights"](folder), tmp_path / "weights.ckpt")
+    separator = stemsmith.load(tmp_path / "weights.ckpt", folder / "config.yaml", "cpu")
+    expected = safetensors.torch.load_file(folder / "expected.safetensors")
+    metadata = safetensors.safe_open(folder / "expected.safetensors", "pt").metadata()
+    assert separator.config.training.model_type == metadata["model_type"]
+    with torch.no_grad():
+        found = agreement(expected["output"], separator.model(expected["mixture"]))
+    print(f"{found:.0f} dB, where rounding gives {metadata['rounding_db']}")
+    assert found > min(100, float(metadata["rounding_db"]) - 20)
+
+
 def test_community_configs_build_the_published_parameters(shared, caplog):
     files = sorted((shared / "reference/community").glob("*.yaml"))
-    assert len(files) == 14
+    files += sorted(shared.glob("reference/family_configs/*scnet*.yaml"))
+    assert len(files) == 17
     for file in files:
         expected = json.loads(file.with_suffix(".shapes.json").read_text())
         config = stemsmith.load_config(file)

@@ -17,7 +17,7 @@ from stemsmith.models.blocks import recompute
 from stemsmith.models.blocks.stft import STFT
 from stemsmith.training.optim import muon
 from stemsmith.utils.hardware import has_fast
-from tests.helpers import agreement, every_type, tiny_config
+from tests.helpers import agreement, every_band_split_type, tiny_config
 from tests.runs import started
 
 
@@ -74,7 +74,7 @@ def test_the_inverse_and_its_gradient_are_those_of_torchs_istft(n_fft, share, ov
     torch.testing.assert_close(*(torch.autograd.grad((weights * it).sum(), spectrum) for it in (ours, expected)))
 
 
-@every_type
+@every_band_split_type
 @pytest.mark.parametrize("loss", ["default", "snr_loss", "l1_loss"])
 def test_no_value_is_read_on_the_way_to_a_gradient(model_type, loss, monkeypatch):
     """On a GPU, reading one waits for all queued work. Meta tensors have none to read."""
@@ -125,7 +125,7 @@ def output_and_gradients(model, mixture):
     return output, torch.cat([it.flatten() for it in gradients])
 
 
-@every_type
+@every_band_split_type
 def test_tiles_change_nothing(model_type, monkeypatch):
     model, mixture = stemsmith.build_model(tiny_config(model_type)), torch.randn(2, 2, 4096)
     for training in True, False:

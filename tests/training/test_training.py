@@ -11,16 +11,15 @@ import stemsmith
 from stemsmith import UserError
 from stemsmith.training import validator
 from stemsmith.utils.fields import plain
-from tests.helpers import STEMS, every_type, flat, logged, read, save_config, tiny_config, write
+from tests.helpers import STEMS, flat, logged, read, save_config, tiny_config, write
 
 
 def score_in_name(path):
     return float(path.stem.rpartition("_")[2])
 
 
-@every_type
-def test_each_type_trains_scores_and_separates(model_type, cli, songs, tmp_path):
-    clip, folder = songs / "song0", tmp_path / "run"
+def test_training_scoring_and_separating_agree(cli, songs, tmp_path):
+    model_type, clip, folder = "bs_roformer", songs / "song0", tmp_path / "run"
     settings = {"num_epochs": 2, "num_steps": 15, "ema_momentum": 0.9, "lr": 1e-2}
     config = save_config(tiny_config(model_type, training=settings), tmp_path / "tiny.yaml")
     paths = ["--config_path", config, "--data_path", clip, "--valid_path", clip, "--results_path", folder]

@@ -1,0 +1,170 @@
+"""SCNet's three types. The plain and the masked one share a config, so only their weights tell them apart."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stemsmith.models.options import check_stft, settle_channels, settle_outputs
+from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches
+from stemsmith.utils.errors import UserError
+from stemsmith.utils.fields import Field, Section, boolean, fraction, integer, positive, probability, several, text
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+    from torch import nn
+
+_OPTIONS = {
+    "sources": Field(several(text, tuple)),
+    "audio_channels": Field(integer(1, 2), 2),
+    "dims": Field(several(integer(), tuple), (4, 32, 64, 128)),
+    "nfft": Field(integer(2), 4096),
+    "hop_size": Field(integer(), 1024),
+    "win_size": Field(integer(2), 4096),
+    "normalized": Field(boolean, True),
+    "band_SR": Field(several(probability, tuple), (0.175, 0.392, 0.433)),
+    "band_stride": Field(several(integer(), tuple), (1, 4, 16)),
+    "band_kernel": Field(several(integer(), tuple), (3, 4, 16)),
+    "conv_depths": Field(several(integer(0), tuple), (3, 2, 1)),
+    "compress": Field(positive, 4),
+    "conv_kernel": Field(integer(), 3),
+    "num_dplayer": Field(integer(2), 6),
+    "expand": Field(integer(), 1),
+    RECOMPUTE: Field(boolean, False),
+}
+_TRANSFORMER = {
+    "tran_rotary_embedding_dim": Field(integer(2), 64),
+    "tran_depth": Field(integer(), 1),
+    "tran_heads": Field(integer(), 8),
+    "tran_dim_head": Field(integer(), 64),
+    "tran_attn_dropout": Field(fraction, 0.0),
+    "tran_ff_dropout": Field(fraction, 0.0),
+}
+
+
+class Band(NamedTuple):
+    """The low, middle or high part of one level of the U-Net, counted in rows along frequency."""
+
+    rows: int
+    kernel: int
+    stride: int
+
+    @property
+    def padding(self) -> int:
+        return self.kernel - 1 if self.stride == 1 else -self.rows % self.stride
+
+    @property
+    def rows_below(self) -> int:
+        return (self.rows + self.padding - self.kernel) // self.stride + 1
+
+    @property
+    def surplus(self) -> int:
+        """The rows too many that upsampling gives back."""
+        return (self.rows_below - 1) * self.stride + self.kernel - self.rows
+
+
+def levels(model: "Mapping[str, Any] | ConfigDict") -> Iterator[list[Band]]:
+    """Each level's bands, from the spectrogram down. The high band takes what the other two leave."""
+    rows, (low, middle, _) = model["nfft"] // 2 + 1, model["band_SR"]
+    for _ in model["dims"][1:]:
+        first, second = math.ceil(rows * low), math.ceil(rows * (low + middle))
+        bands = list(map(Band, (first, second - first, rows - second), model["band_kernel"], model["band_stride"]))
+        yield bands
+        rows = sum(band.rows_below for band in bands)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SCNetSpec(FamilySpec):
+    masked: bool = False
+    transformer: bool = False
+
+    def build(self, config: "ConfigDict") -> "nn.Module":
+        from stemsmith.models.scnet.network import SCNet
+
+        network = SCNet(config.model, masked=self.masked, transformer=self.transformer)
+        if self.masked and config.training.mask_init == "even":
+            network.start_near(1 / len(config.training.instruments))
+        return network
+
+    def tiny(self, channels: int) -> dict[str, Any]:
+        sizes = {"dims": [2 * channels, 8, 16], "nfft": 128, "win_size": 128, "hop_size": 64, "num_dplayer": 2}
+        attention = {"tran_heads": 2, "tran_dim_head": 8, "tran_rotary_embedding_dim": 4} if self.transformer else {}
+        return {"audio_channels": channels, "conv_depths": [1, 1, 1], **sizes, **attention}
+
+    def of_network(self, model: "ConfigDict") -> "SCNetSpec":
+        last = f"decoder.{len(model.dims) - 2}.1.convtrs.*"
+        axes = {f"{last}.weight": 1, f"{last}.bias": 0}
+        if self.masked:
+            return replace(self, stem_axes=axes | {"mask_layer.2.*": 0}, stem_input_axes={"mask_layer.0.weight": 1})
+        return replace(self, stem_axes=axes)
+
+    def settle(self, config: Sections) -> None:
+        model = config["model"]
+        # As in MSST, only their number counts: the instruments name the outputs.
+        model["sources"] = tuple(settle_outputs(config, "sources", model["sources"] and len(model["sources"])))
+        settle_channels(config, "audio_channels", model["audio_channels"])
+        check_stft(model, "nfft", "win_size", "hop_size")
+        for key, holds, wanted in self._rules(model):
+            if not holds:
+                raise UserError(f"model.{key} is {model[key]}, but {wanted}.")
+
+    def _rules(self, model: dict[str, Any]) -> Iterator[tuple[str, bool, str]]:
+        dims, features = model["dims"], 2 * model["audio_channels"]
+        yield "dims", len(dims) > 1 and dims[0] == features, f"must be {features}, for the channels, and then more"
+        for key in ("band_SR", "band_stride", "band_kernel", "conv_depths"):
+            yield key, len(model[key]) == 3, "must have three values: low, middle and high"
+        yield "nfft", model["nfft"] % 2 == 0, "must be even"
+        yield "conv_kernel", model["conv_kernel"] % 2 == 1, "must be odd"
+        yield "compress", model["compress"] <= min(dims[1:]), f"must be {min(dims[1:])} or less, to leave a channel"
+        yield "num_dplayer", model["num_dplayer"] % 2 == 0, "must be even, as every second layer undoes an FFT"
+        for band in (it for bands in levels(model) for it in bands):
+            yield "band_SR", band.rows > 0, "leaves a band empty. Change it, or use fewer model.dims"
+            yield "band_kernel", band.rows_below > 0 and band.surplus >= 0, "must cover each band at model.band_stride"
+        if self.transformer:
+            turned, size = model["tran_rotary_embedding_dim"], model["tran_dim_head"]
+            yield "tran_rotary_embedding_dim", turned % 2 == 0 and turned <= size, f"must be even, and {size} or less"
+
+    def loss_stft(self, model: "ConfigDict") -> tuple[int, int, int, bool]:
+        return model.nfft, model.hop_size, model.win_size, model.normalized
+
+    def recognises(self, shapes: Shapes) -> bool:
+        def has(part: str) -> bool:
+            return any(part in name for name in shapes)
+
+        return has(".SDlayer.") and (has("mask_layer."), has(".time_layer.")) == (self.masked, self.transformer)
+
+    def traits(self, shapes: Shapes) -> dict[str, object]:
+        depth = count_matches(shapes, r"encoder\.(\d+)\.")
+        downs = [shapes.get(f"encoder.{level}.SDlayer.convs.0.weight") for level in range(depth)]
+        found, last = [it for it in downs if it], shapes.get(f"decoder.{depth - 1}.1.convtrs.0.bias")
+        if not (found and last):
+            return {}
+        return {
+            "model.dims": [found[0][1], *(it[0] for it in found)],
+            "model.num_dplayer": count_matches(shapes, r"separation_net\.dp_modules\.(\d+)\.norm_layers"),
+            "model.sources' length": last[0] // found[0][1],
+        }
+
+    def unused_settings(self, config: "ConfigDict") -> Iterator[tuple[str, str]]:
+        yield "training.feature_init" + ("" if self.masked else " training.mask_init"), "not for this network"
+        if self.transformer:
+            yield "model.expand", "it widens LSTMs, and there are none"
+
+
+def _spec(masked: bool = False, transformer: bool = False) -> SCNetSpec:
+    return SCNetSpec(
+        masked=masked,
+        transformer=transformer,
+        options=Section(_OPTIONS | _TRANSFORMER, dead=("tran_flash_attn",)) if transformer else Section(_OPTIONS),
+        stems_key="sources",
+        free_keys=("*dropout", RECOMPUTE, "sources"),
+        unshaped_keys=("nfft", "hop_size", "win_size", "normalized", "band_SR", "band_stride"),
+        unexported={RECOMPUTE: None},
+        default_loss="masked_loss",
+        trunk="separation_net",
+        blocks=("ConvolutionModule", "DualPathLSTM", "DualPathTransformer"),
+        lora_skips=("*.to_gates", "first_conv", "mask_layer.*"),
+    )
+
+
+SPECS = {"scnet": _spec(), "scnet_masked": _spec(masked=True), "scnet_tran": _spec(transformer=True)}
