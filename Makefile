@@ -2,10 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install peers bench
+.PHONY: demo quick test lint install peers bench
 
 demo: $(INSTALLED)
 	$(BIN)/python -m stemsmith demo
+
+# The main path through every layer, for before each commit.
+QUICK := tests/config tests/models/test_contract.py tests/data/test_data.py tests/training/test_trainer.py \
+	tests/separation/test_separation.py tests/evaluation/test_validation.py
+
+quick: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/python -m pytest -q -n 2 $(QUICK)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist loadgroup

@@ -8,8 +8,6 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from pathlib import Path
 from typing import Any, TextIO
 
-from tqdm import tqdm
-
 log = logging.getLogger("stemsmith")
 
 
@@ -21,6 +19,8 @@ class _Plain(logging.Formatter):
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm  # a fifth of the time of --help
+
         stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
         # A song's name must not end a run on a console that cannot show it.
         encoding = getattr(stream, "encoding", None) or "utf-8"
