@@ -7,9 +7,10 @@ from ml_collections import ConfigDict
 from stemsmith.config.loading import EXPORTED_INSTRUMENTS, separation_chunk
 from stemsmith.config.schema import TRAINING
 from stemsmith.config.stems import remainder_name
+from stemsmith.losses.table import LOSSES
 from stemsmith.models.factory import spec_for
 from stemsmith.training.optim.table import options_in_use
-from stemsmith.utils.fields import plain
+from stemsmith.utils.fields import keyword, plain, several
 
 _TRAINING = (
     *("model_type", "instruments", "target_instrument", "other_fix", "normalize", "use_amp"),
@@ -30,7 +31,7 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
         "audio": ours["audio"],
         # Its constructors check that these are tuples.
         "model": {key: tuple(it) if isinstance(it, list) else it for key, it in model.items()},
-        "training": {key: training[key] for key in _TRAINING} | scheduler | _only_ours(training),
+        "training": {key: training[key] for key in _TRAINING} | scheduler | _only_ours(_without_own_losses(training)),
         "inference": ours["inference"],
         "augmentations": ours["augmentations"],
     }
@@ -51,7 +52,14 @@ def _only_ours(training: dict[str, Any]) -> dict[str, Any]:
     defaults = {key: TRAINING.fields[key].default for key in keys} | {
         "loss": spec_for(training["model_type"]).default_loss
     }
-    return {key: it for key in keys if (it := training.get(key)) not in (None, defaults[key])}
+    return {key: it for key in keys if (it := training.get(key)) and it != defaults[key]}
+
+
+def _without_own_losses(training: dict[str, Any]) -> dict[str, Any]:
+    """Whoever gets the export lacks their code."""
+    terms = [it for it in several(keyword)(training["loss"]) if it in LOSSES]
+    coefs = {name: it for name, it in training.get("loss_coefs", {}).items() if name in LOSSES}
+    return training | {"loss": terms[0] if len(terms) == 1 else terms, "loss_coefs": coefs}
 
 
 def _without_nulls(section: dict[str, Any]) -> dict[str, Any]:

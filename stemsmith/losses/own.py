@@ -1,6 +1,7 @@
 """A user's own losses. A config holds only their names, so each job is given the code again."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -37,6 +38,10 @@ def load_own(loss: OwnLoss | str) -> OwnLoss:
     return function
 
 
-def as_flag(loss: OwnLoss | str) -> str:
-    """What `--loss` would take for it."""
-    return loss if isinstance(loss, str) else f"{loss.__module__}:{getattr(loss, '__name__', 'name')}"
+def as_flag(name: str, loss: OwnLoss | str) -> str:
+    """What `--loss` would take for it. A pattern to fill in, where another process could not import it."""
+    if isinstance(loss, str):
+        return loss
+    module, attribute = getattr(loss, "__module__", ""), getattr(loss, "__name__", "")
+    can_import = module != "__main__" and getattr(sys.modules.get(module), attribute, None) is loss
+    return f"{module}:{attribute}" if can_import else f"package.module:{name}"

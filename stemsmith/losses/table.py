@@ -108,7 +108,12 @@ def describe_loss(config: ConfigDict) -> str:
 
 def check_loss(config: ConfigDict, own_losses: Collection[str] = ()) -> None:
     size_key, size = shortest_chunk(config)
-    for key, names in ("loss", several(keyword)(config.training.loss)), ("loss_coefs", _mapping(config, "loss_coefs")):
+    terms = several(keyword)(config.training.loss)
+    as_flags = " ".join(it if it in LOSSES else f"package.module:{it}" for it in terms)
+    for key, names, if_own in (
+        ("loss", terms, f"pass --loss {as_flags}"),
+        ("loss_coefs", _mapping(config, "loss_coefs"), "and no longer in use, pass --set training.loss_coefs=null"),
+    ):
         for name in (it for it in names if it not in LOSSES and it not in own_losses):
             if is_import_path(name):
                 raise UserError(
@@ -117,8 +122,7 @@ def check_loss(config: ConfigDict, own_losses: Collection[str] = ()) -> None:
                 )
             advice = did_you_mean(name, [*LOSSES, *own_losses]) or f" Use one of {', '.join(LOSSES)}."
             raise UserError(
-                f"training.{key} names {name}, which is not supported.{advice} "
-                f"If it is your own, pass --loss package.module:{name}."
+                f"training.{key} names {name}, which is not supported.{advice} If it is your own, {if_own}."
             )
     coefs, instruments = loss_coefs(config), config.training.instruments
     if not any(coefs.values()):

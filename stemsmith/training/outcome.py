@@ -62,7 +62,7 @@ def continue_command(request: Request, wandb: WandbLog | None, by_torchrun: bool
     if config.training.model_type == CUSTOM:
         words += ["--model_type", str(request.model_type)]
     if own:
-        words += ["--loss", *(as_flag(own[name]) if name in own else name for name in loss_coefs(config))]
+        words += ["--loss", *(as_flag(name, own[name]) if name in own else name for name in loss_coefs(config))]
     if wandb:
         words += ["--wandb_project", wandb.project, *(["--wandb_offline"] if wandb.options.offline else [])]
         words += ["--wandb_dir", str(wandb.options.dir)] if wandb.options.dir else []

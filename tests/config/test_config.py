@@ -75,7 +75,7 @@ def test_derived_values(load):
         ({"overrides": {"training.instruments": "a, b"}}, "Write [a, b]"),
         ({"model": "num_bands: 60", "model_type": "bs_roformer"}, "fits mel_band_roformer"),
         ({"training": "model_type: bs_conformer", "model_type": "bs_roformer"}, "config is for bs_conformer"),
-        ({"model_type": "scnet"}, "scnet is not supported"),
+        ({"model_type": "apollo"}, "apollo is not supported"),
         ({"model": "act: gelu\n  growth: 128\n  num_scales: 5"}, "fits no type here"),
         ({"model": "module_type: mamba"}, "model.module_type must be one of"),
         ({"training": "lr: fast"}, "training.lr must be a number above 0, not 'fast'"),

@@ -1,10 +1,13 @@
 """A user's own loss, and the rule that no file can name its code."""
 
+from functools import partial
+
 import pytest
 import torch
 
 import stemsmith
 from stemsmith import UserError
+from stemsmith.losses.own import as_flag
 from tests.helpers import logged, tiny_config
 from tests.runs import last_state, train_flags
 
@@ -31,10 +34,23 @@ def test_a_copy_of_l1_takes_the_same_steps_and_resumes_by_the_printed_command(cl
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
 
 
-def test_it_is_a_term_beside_built_in_ones(songs, tmp_path):
+def test_it_is_a_term_beside_built_in_ones_and_can_be_left_behind(cli, songs, tmp_path):
     config = tiny_config(training={"loss_coefs": {"my_l1": 3}})
-    [row] = logged(stemsmith.train(config, songs, songs, tmp_path, loss=["l1_loss", my_l1]).folder)
+    [row] = logged(stemsmith.train(config, songs, songs, tmp_path / "run", loss=["l1_loss", my_l1]).folder)
     assert row["train/loss/my_l1"] == pytest.approx(3 * row["train/loss/l1_loss"])
+
+    again = "train", "--resume", "--results_path", tmp_path / "run"
+    assert "pass --loss l1_loss package.module:my_l1." in cli(*again).err
+    assert "pass --set training.loss_coefs=null" in cli(*again, "--loss", "snr_loss").err
+    assert cli("export", "--start_check_point", tmp_path / "run", "--output", tmp_path / "export").status == 0
+    exported = stemsmith.load_config(tmp_path / "export/config.yaml").training
+    assert exported.loss == "l1_loss" and not exported.loss_coefs
+
+
+def test_the_printed_command_names_only_what_can_be_imported():
+    assert as_flag("my_l1", my_l1) == MINE
+    for loss in partial(my_l1), lambda *tensors: 0, torch.nn.L1Loss():
+        assert as_flag("term", loss) == "package.module:term"
 
 
 @pytest.mark.parametrize(

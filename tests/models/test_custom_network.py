@@ -54,6 +54,22 @@ def test_mistakes(model_type, options, message):
         stemsmith.build_model(own_config(**options), model_type=model_type)(torch.zeros(1, 2, 9))
 
 
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"trunk": "body"}, "names body in trunk"),
+        ({"heads": "head"}, "names head in heads"),
+        ({"blocks": ("Gain",)}, "names Gain in blocks.*Did you mean Gains"),
+        ({"stem_axes": {"out.*": 0}}, r"names out.\* in stem_axes"),
+        ({"lora_targets": "body.*"}, "needs a tuple for lora_targets"),
+    ],
+)
+def test_a_spec_must_fit_its_network(monkeypatch, spec, message):
+    monkeypatch.setattr(f"{OWN.replace(':', '.')}.spec", stemsmith.Spec(**spec), raising=False)
+    with pytest.raises(stemsmith.UserError, match=message):
+        stemsmith.build_model(own_config(gains=[0.1] * 4), model_type=OWN)
+
+
 def test_a_recipes_trunk_is_named_where_the_network_has_none(cli, songs, tmp_path):
     config = own_config(gains=[0.1] * 4) | {"optimizer": {"muon_modules": ["layers"]}}
     config["training"]["optimizer"] = "muon"

@@ -5,7 +5,7 @@ import torch
 
 import stemsmith
 from stemsmith.models.blocks.layers import FeedForward
-from tests.helpers import agreement, every_type, tiny_config
+from tests.helpers import agreement, every_band_split_type, tiny_config
 
 MAGNITUDES = {"feature_init": "magnitudes"}
 
@@ -33,7 +33,7 @@ def test_the_first_features_follow_magnitudes_and_not_the_common_phase(model_typ
     assert steadiness() < 0 and steadiness(**MAGNITUDES) > 10
 
 
-@every_type
+@every_band_split_type
 @pytest.mark.parametrize("dim", [16, 15])
 def test_any_network_starts_with_its_usual_names_and_every_weight_learns(model_type, dim):
     sizes = {"dim": 16 if model_type == "bs_mamba2" else dim}

@@ -11,6 +11,7 @@ from torch import nn
 import stemsmith
 from stemsmith import UserError
 from stemsmith.checkpoints.files import read_checkpoint, write_checkpoint
+from stemsmith.config.stems import output_stems
 from stemsmith.data.batches import Batch
 from stemsmith.training.finetune.prepare import from_start
 from stemsmith.training.trainer import Trainer
@@ -27,7 +28,7 @@ def adapt(base, model_type="bs_roformer", run=None, **sections):
 
 
 def step(trainer):
-    stems = 0.1 * torch.randn(2, trainer.config.model.num_stems, 2, 2048)
+    stems = 0.1 * torch.randn(2, len(output_stems(trainer.config)), 2, 2048)
     assert trainer.step([Batch(stems.sum(dim=1), stems)]).updated
 
 
@@ -38,11 +39,8 @@ def plain_model(path, **options):
 @every_type
 @pytest.mark.parametrize("options", [{}, {"use_dora": True, "use_rslora": True, "r": 2, "lora_dropout": 0.1}])
 def test_a_step_moves_every_adapter_and_no_base_weight_and_merges_exactly(model_type, options, tmp_path):
-    extras = (
-        {"mamba_gmlp": True}
-        if "mamba" in model_type
-        else {f"linear_{'con' if 'con' in model_type else 'trans'}former_depth": 1}
-    )
+    optional_layers = {"mamba_gmlp": True, "linear_conformer_depth": 1, "linear_transformer_depth": 1}
+    extras = {key: it for key, it in optional_layers.items() if key in tiny_config(model_type).model}
     base = save_model(tmp_path / "base.ckpt", model_type, model=extras)
     trainer, lora = adapt(
         tmp_path / "base.ckpt", model_type, lora=options, model=extras | {"use_torch_checkpoint": True}
