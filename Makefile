@@ -13,7 +13,7 @@ QUICK := tests/config tests/models/test_contract.py tests/data/test_data.py test
 
 quick: $(INSTALLED)
 	$(BIN)/ruff check .
-	$(BIN)/python -m pytest -q -n 2 $(QUICK)
+	$(BIN)/python -m pytest -q -n 2 $(QUICK) -k "not hyperace and not experimental"
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist loadgroup

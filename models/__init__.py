@@ -1,1 +1,1 @@
-"""The separators: one band-split network, its parts and its factory."""
+"""The separators: a folder for each family, the blocks that they share, and the factory."""

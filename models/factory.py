@@ -1,6 +1,7 @@
 """The one table of model types. Free of torch until a network is built."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Shapes, spec_of
 from stemsmith.utils.imports import import_object
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
 FAMILIES = [
     "band_split",
     "scnet",
+    "mdx23c",
+    "demucs",
+    "conformer",
 ]
 MODEL_TYPES: dict[str, FamilySpec] = {
     name: spec for family in FAMILIES for name, spec in import_object(f"{__package__}.{family}.spec:SPECS").items()
@@ -28,6 +32,24 @@ def spec_for(model_type: str) -> FamilySpec:
 
 def type_of_weights(shapes: Shapes) -> str | None:
     return next((name for name, spec in MODEL_TYPES.items() if spec.recognises(shapes)), None)
+
+
+class Hint(NamedTuple):
+    """What weights tell, for a config that leaves it open."""
+
+    model_type: str | None = None
+    options: Mapping[str, Any] = {}
+
+    @classmethod
+    def of_weights(cls, shapes: Shapes) -> "Hint":
+        model_type = type_of_weights(shapes)
+        return cls(model_type, spec_for(model_type).options_in(shapes)) if model_type else cls()
+
+    @classmethod
+    def of_config(cls, config: Mapping[str, Any]) -> "Hint":
+        """As the weights that were trained under it would."""
+        model_type, model = (config.get("training") or {}).get("model_type"), config.get("model") or {}
+        return cls(model_type, {key: model[key] for key in spec_for(str(model_type)).told_keys if key in model})
 
 
 def build_network(config: "ConfigDict", import_path: str | None = None) -> "nn.Module":

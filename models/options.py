@@ -1,5 +1,6 @@
 """Options and checks that families share. Free of torch."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from stemsmith.models.spec import Sections
@@ -15,6 +16,15 @@ DEFAULT_LOSS_OPTIONS = {
     "stft_n_fft": Field(integer(2), 2048),
 }
 """Those of the loss `default`. MSST keeps them in the `model` section."""
+
+Rules = Iterable[tuple[str, bool, str]]
+"""An option, whether it is right, and what is wanted of it. A rule may rely on those before it."""
+
+
+def check_rules(model: dict[str, Any], rules: Rules) -> None:
+    for key, holds, wanted in rules:
+        if not holds:
+            raise UserError(f"model.{key} is {model[key]}, but {wanted}.")
 
 
 def settle_outputs(config: Sections, key: str, stated: int | None) -> list[str]:

@@ -1,7 +1,7 @@
 """What a model family tells the rest of the code. Nothing here imports torch, so a config is checked without it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,8 @@ class Spec:
     """Tensors that put out all stems, by glob, each with the axis along which every stem has an equal slice."""
     stem_input_axes: Mapping[str, int] = field(default_factory=dict)
     """Likewise for tensors that take in all stems. A new stem's slice starts at zero."""
+    stem_rounds: int = 1
+    """How many times those axes run through all stems, as where all real parts come before the imaginary ones."""
     lora_targets: tuple[str, ...] = ("*",)
     lora_skips: tuple[str, ...] = ()
     """Globs of the layers that get an adapter by default, and of the exceptions."""
@@ -52,6 +54,16 @@ class FamilySpec(Spec):
 
     options: Section = FREE_FORM
     """The `model` section."""
+    msst_section: str = "model"
+    """Where MSST keeps them. Under another name, its `model` is that name."""
+    msst_keys: Mapping[str, str] = field(default_factory=dict)
+    """The dotted keys that MSST reads for this type alone, each with the key that it is here."""
+    variant_of: str | None = None
+    """A type that becomes this one where a config's keys, or weights, need it."""
+    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Options that make another network of `tiny`, by name. The contract test runs on each."""
+    told_keys: tuple[str, ...] = ()
+    """Options that published configs leave out, and that `options_in` reads off the weights."""
     stems_key: str | None = None
     """The option that follows from the instruments."""
     hop_key: str | None = None
@@ -61,6 +73,12 @@ class FamilySpec(Spec):
     """Options that change what the weights mean, but none of their shapes."""
     unexported: Mapping[str, Any] = field(default_factory=dict)
     """Options that other tools may not know. An export leaves each out at this value, or at any value if None."""
+    stand_ins: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Harmless callables for the names that the family's own files pickle."""
+    builds_every_instrument: bool = False
+    """With a target, it still has weights for all instruments, and puts out the one."""
+    window: str = "fades"
+    """The default of `inference.window`."""
     default_loss: str = "default"
     coarse_loss_hops: bool = False
     """In the loss `default`, a hop is at least a quarter of its window."""
@@ -82,12 +100,26 @@ class FamilySpec(Spec):
     def settle(self, config: Sections) -> None:
         """Fill in `stems_key`, `audio.num_channels` and whatever else follows. Refuse what cannot be built."""
 
+    def chunk(self, config: "ConfigDict") -> int | None:
+        """The samples to separate at once, where an option says so."""
+        return None
+
+    def complete_export(self, exported: Sections, config: "ConfigDict") -> None:
+        """Add what MSST needs spelt out."""
+
+    def config_in(self, header: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The config that a file in the family's own format amounts to, from what lies beside its weights."""
+        return None
+
     def loss_stft(self, model: "ConfigDict") -> tuple[int, int, int, bool]:
         """The FFT size, hop, window and normalisation of the `spec_` losses. The penalties take the first two."""
         return 4096, 1024, 4096, True
 
     def recognises(self, shapes: Shapes) -> bool:
         return False
+
+    def options_in(self, shapes: Shapes) -> dict[str, Any]:
+        return {}
 
     def traits(self, shapes: Shapes) -> dict[str, object]:
         """The options that can be read off weights which it recognises, causes first. They explain a misfit."""
@@ -105,6 +137,10 @@ def spec_of(network: object) -> Spec:
 def is_position_table(name: str) -> bool:
     """Stored with the weights, but never learnt: it follows from a head's size."""
     return name.endswith(_POSITION_TABLES)
+
+
+def has_part(shapes: Shapes, part: str) -> bool:
+    return any(part in name for name in shapes)
 
 
 def count_matches(shapes: Shapes, pattern: str) -> int:

@@ -21,14 +21,16 @@ RATE = 44100
 STEMS = ["drums", "bass", "other", "vocals"]
 
 every_type = pytest.mark.parametrize("model_type", MODEL_TYPES)
+NETWORKS = [*MODEL_TYPES, *(f"{name}+{variant}" for name, spec in MODEL_TYPES.items() for variant in spec.variants)]
 every_band_split_type = pytest.mark.parametrize("model_type", band_split.SPECS)
 
 
 def tiny_config(model_type="bs_roformer", channels=2, **sections):
-    """A config that trains in moments. Each keyword updates one section."""
+    """A config that trains in moments. Each keyword updates one section. `type+variant` names a variant."""
+    model_type, _, variant = model_type.partition("+")
     config = {
-        "audio": {"chunk_size": 8192},
-        "model": MODEL_TYPES[model_type].tiny(channels),
+        "audio": {"chunk_size": 8192, "num_channels": 1 if channels == 1 else None},
+        "model": MODEL_TYPES[model_type].tiny(channels) | MODEL_TYPES[model_type].variants.get(variant, {}),
         "training": {
             "model_type": model_type,
             "instruments": STEMS,

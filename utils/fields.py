@@ -20,6 +20,8 @@ REQUIRED: Any = object()
 class Field:
     parse: Parser
     default: Any = None
+    none_is_text: bool = False
+    """The word `None` is one of its values, and does not ask for the default."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def is_null(value: Any) -> bool:
 
 
 def parse_field(key: str, field: Field, value: Any) -> Any:
-    if is_null(value):
+    if value is None or (is_null(value) and not field.none_is_text):
         if field.default is REQUIRED:
             raise UserError(f"{key} is missing from the config. Add it.")
         return field.default
@@ -89,6 +91,7 @@ def within(least: float, most: float) -> Parser:
 
 positive = _number("a number above 0", lambda x: x > 0)
 non_negative = _number("a number of 0 or more", lambda x: x >= 0)
+one_or_more = _number("a number of 1 or more", lambda x: x >= 1)
 probability = within(0, 1)
 fraction = _number("a number from 0 up to, but not including, 1", lambda x: 0 <= x < 1)
 

@@ -1,13 +1,18 @@
 """From a config to a band-split network with its first weights."""
 
+from functools import partial
+
 from ml_collections import ConfigDict
 
+from stemsmith.models.band_split.axial_head import AxialMaskEstimator
 from stemsmith.models.band_split.band_layers import MaskEstimator
 from stemsmith.models.band_split.bands import fixed_bands, mel_bands
+from stemsmith.models.band_split.hyperace_head import VERSIONS, HyperACEMaskEstimator
 from stemsmith.models.band_split.magnitudes import start_with_magnitudes
 from stemsmith.models.band_split.network import BandSplitNetwork
 from stemsmith.models.band_split.spec import BandSplitSpec
 from stemsmith.models.band_split.trunks import conformer_trunk, mamba_trunk, roformer_trunk
+from stemsmith.models.band_split.value_residual import ValueResidualNetwork, value_residual_trunk
 from stemsmith.models.blocks.stft import STFT
 
 
@@ -27,22 +32,33 @@ def _network(spec: BandSplitSpec, model: ConfigDict) -> BandSplitNetwork:
         bands = mel_bands(model.num_bands, model.sample_rate, model.stft_n_fft)
     else:
         bands = fixed_bands(model.freqs_per_bands)
-    if spec.block == "roformer":
+    if spec.variant_of:
+        layers = value_residual_trunk(model, closing_norm=spec.is_mel_roformer)
+    elif spec.block == "roformer":
         layers = roformer_trunk(model, closing_norm=spec.is_mel_roformer)
     else:
         layers = conformer_trunk(model) if spec.block == "conformer" else mamba_trunk(model)
     hidden_layers = model.mask_estimator_depth - 1 + spec.is_mel_roformer
-    # The three options read with `get` are ones that bs_mamba2 lacks.
-    return BandSplitNetwork(
+    # The options read with `get` are ones that some types lack.
+    return (ValueResidualNetwork if spec.variant_of else BandSplitNetwork)(
         stft=STFT(model.stft_n_fft, model.stft_hop_length, model.stft_win_length, model.stft_normalized),
         bands=bands,
         layers=layers,
         dim=model.dim,
         channels=2 if model.stereo else 1,
         stems=model.num_stems,
-        mask_hidden=[model.dim * model.get("mlp_expansion_factor", 4)] * hidden_layers,
+        mask_head=partial(_mask_head, model, [model.dim * model.get("mlp_expansion_factor", 4)] * hidden_layers),
         final_norm=not spec.mel,
         skip_connection=model.get("skip_connection", False),
         zero_dc=model.get("zero_dc", False),
         recompute=model.use_torch_checkpoint,
     )
+
+
+def _mask_head(model: ConfigDict, hidden: list[int], widths: list[int]) -> MaskEstimator:
+    kind = model.get("mask_head")
+    if kind == "axial":
+        return AxialMaskEstimator(widths, model.dim, hidden, model.axial_depth)
+    if kind in VERSIONS:
+        return HyperACEMaskEstimator(widths, model.dim, hidden, 1 + model.stereo, model.hyperace_width, VERSIONS[kind])
+    return MaskEstimator(widths, model.dim, hidden)

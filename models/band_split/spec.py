@@ -1,12 +1,14 @@
-"""The band-split family's five types: a layout of bands, and a trunk."""
+"""The band-split family's types: a layout of bands, and a trunk."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from stemsmith.models.options import DEFAULT_LOSS_OPTIONS, check_stft, settle_channels, settle_outputs
-from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches
+from stemsmith.models.band_split import variants
+from stemsmith.models.band_split.variants import EXPERIMENTAL_OPTIONS, HEAD_OPTIONS, VALUE_RESIDUALS
+from stemsmith.models.options import DEFAULT_LOSS_OPTIONS, check_rules, check_stft, settle_channels, settle_outputs
+from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import REQUIRED, Field, Section, boolean, choice, fraction, integer, several
 
@@ -50,6 +52,7 @@ _ROFORMER = {
     "freq_transformer_depth": Field(integer(0), 2),
     "linear_transformer_depth": Field(integer(0), 0),
     "use_pope": Field(boolean, False),
+    **HEAD_OPTIONS,
     **_NOT_MAMBA,
 }
 _CONFORMER = {
@@ -101,7 +104,8 @@ class BandSplitSpec(FamilySpec):
             },
             "mamba": {"module_type": "mamba2"},
         }
-        return {"stereo": channels == 2, **sizes, **stft, **bands, **blocks[self.block]}
+        own = {VALUE_RESIDUALS: True, "depth": 2} if self.variant_of else {}
+        return {"stereo": channels == 2, **sizes, **stft, **bands, **blocks[self.block], **own}
 
     def settle(self, config: Sections) -> None:
         model = config["model"]
@@ -109,6 +113,8 @@ class BandSplitSpec(FamilySpec):
         settle_channels(config, "stereo", 2 if model["stereo"] else 1)
         config["audio"]["sample_rate"] = config["audio"]["sample_rate"] or model.get("sample_rate")
         check_stft(model, "stft_n_fft", "stft_win_length", "stft_hop_length")
+        variants.settle_head(model)
+        check_rules(model, variants.rules(model))
         bins = model["stft_n_fft"] // 2 + 1
         if not self.mel and sum(model["freqs_per_bands"]) != bins:
             raise UserError(
@@ -123,19 +129,23 @@ class BandSplitSpec(FamilySpec):
             raise UserError(f"model.dim is {model['dim']}, but Mamba2's heads need a multiple of 16.")
 
     def recognises(self, shapes: Shapes) -> bool:
-        def has(part: str) -> bool:
-            return any(part in name for name in shapes)
-
+        has = partial(has_part, shapes)
         block = "mamba" if has(".mixer.") else "conformer" if has(".conv.net.") else "roformer"
         is_mel = block != "mamba" and not has("final_norm.")
-        return has("band_split.to_features.") and (block, is_mel) == (self.block, self.mel)
+        found = block, is_mel, has(".to_value_residual_mix.")
+        return has("band_split.to_features.") and found == (self.block, self.mel, bool(self.variant_of))
+
+    def options_in(self, shapes: Shapes) -> dict[str, Any]:
+        return variants.options_in(shapes)
 
     def traits(self, shapes: Shapes) -> dict[str, object]:
         if (first_band := shapes.get("band_split.to_features.0.1.weight")) is None:
             return {}
         count = partial(count_matches, shapes)
         mask_layers = count(r"mask_estimators\.0\.to_freqs\.0\.0\.(\d+)\.")
+        told = {"mask_head": "mlp"} | self.options_in(shapes)
         traits: dict[str, object] = {
+            **{f"model.{key}": value for key, value in told.items()},
             "model.dim": first_band[0],
             "model.depth": count(r"layers\.(\d+)\.(?!.*_embed\.)"),  # a shared embedding is in every layer
             "model.num_stems": count(r"mask_estimators\.(\d+)\."),
@@ -148,6 +158,11 @@ class BandSplitSpec(FamilySpec):
         return traits
 
     def unused_settings(self, config: "ConfigDict") -> Iterator[tuple[str, str]]:
+        head = config.model.get("mask_head", "mlp")
+        if head != "axial":
+            yield "model.axial_depth", f"model.mask_head is {head}"
+        if not head.startswith("hyperace"):
+            yield "model.hyperace_width", f"model.mask_head is {head}"
         blocks = config.model.get("module_type")
         if blocks == "mamba2":
             attention = "model.heads model.dim_head model.*_dropout model.freq_module_depth"
@@ -174,15 +189,26 @@ def _spec(block: Literal["roformer", "conformer", "mamba"], mel: bool = False) -
             "skip_connection": False,
             RECOMPUTE: False,
             "mlp_expansion_factor": 4,
+            **dict.fromkeys(HEAD_OPTIONS),  # as in published configs, the weights tell
         },
+        told_keys=(*HEAD_OPTIONS, VALUE_RESIDUALS),
+        variants=variants.TINY_HEADS if block == "roformer" and not mel else {},
         coarse_loss_hops=mel and block == "conformer",
         trunk="layers",
-        blocks=("TransformerBlock", "ConformerBlock", "MambaBlock"),
+        blocks=("TransformerBlock", "ConformerBlock", "MambaBlock", "MixingBlock"),
         recomputes_itself=True,  # tile by tile, and the heads too
         heads="mask_estimators",
         lora_targets=("layers.*",),
         lora_skips=("*.to_gates",),  # too narrow for a low rank to save anything
     )
+
+
+def _experimental(plain: str, mel: bool = False) -> BandSplitSpec:
+    """MSST's types for value residuals. They never clear the lowest bin, and it trains them as it does SCNet."""
+    spec = _spec("roformer", mel)
+    fields = {key: it for key, it in spec.options.fields.items() if key != "zero_dc"} | EXPERIMENTAL_OPTIONS
+    options = Section(fields, dead=(*spec.options.dead, "zero_dc"))
+    return replace(spec, options=options, variant_of=plain, variants={}, default_loss="masked_loss")
 
 
 SPECS = {
@@ -191,4 +217,6 @@ SPECS = {
     "bs_conformer": _spec("conformer"),
     "mel_band_conformer": _spec("conformer", mel=True),
     "bs_mamba2": _spec("mamba"),
+    "bs_roformer_experimental": _experimental("bs_roformer"),
+    "mel_band_roformer_experimental": _experimental("mel_band_roformer", mel=True),
 }

@@ -13,20 +13,20 @@ Trunk = list[list[nn.Module]]
 
 
 def roformer_trunk(model: ConfigDict, closing_norm: bool = False) -> Trunk:
-    time, bands = _positions(model), _positions(model)
+    time, bands = new_positions(model), new_positions(model)
 
     def layer() -> list[nn.Module]:
         return [
-            *_linear_stacks(model, model.linear_transformer_depth, closing_norm),
-            _transformer(model, model.time_transformer_depth, time, closing_norm),
-            _transformer(model, model.freq_transformer_depth, bands, closing_norm),
+            *linear_stacks(model, model.linear_transformer_depth, closing_norm),
+            transformer(model, model.time_transformer_depth, time, closing_norm),
+            transformer(model, model.freq_transformer_depth, bands, closing_norm),
         ]
 
     return [layer() for _ in range(model.depth)]
 
 
 def conformer_trunk(model: ConfigDict) -> Trunk:
-    time, bands = _positions(model), _positions(model)
+    time, bands = new_positions(model), new_positions(model)
     conv_dropout = model.ff_dropout if model.conv_dropout is None else model.conv_dropout
 
     def block(positions: Rotary | Polar) -> nn.Module:
@@ -36,7 +36,7 @@ def conformer_trunk(model: ConfigDict) -> Trunk:
 
     def layer() -> list[nn.Module]:
         return [
-            *_linear_stacks(model, model.linear_conformer_depth, closing_norm=False),
+            *linear_stacks(model, model.linear_conformer_depth, closing_norm=False),
             Stack([block(time) for _ in range(model.time_conformer_depth)]),
             Stack([block(bands) for _ in range(model.freq_conformer_depth)]),
         ]
@@ -45,11 +45,11 @@ def conformer_trunk(model: ConfigDict) -> Trunk:
 
 
 def mamba_trunk(model: ConfigDict) -> Trunk:
-    time, bands = _positions(model), _positions(model)
+    time, bands = new_positions(model), new_positions(model)
 
     def stack(use_mamba: bool, depth: int, positions: Rotary | Polar) -> nn.Module:
         # As in published weights, a Mamba stack is one block whatever its depth says.
-        return MambaBlock(model.dim, model.mamba_gmlp) if use_mamba else _transformer(model, depth, positions)
+        return MambaBlock(model.dim, model.mamba_gmlp) if use_mamba else transformer(model, depth, positions)
 
     def layer() -> list[nn.Module]:
         return [
@@ -60,7 +60,7 @@ def mamba_trunk(model: ConfigDict) -> Trunk:
     return [layer() for _ in range(model.depth)]
 
 
-def _positions(model: ConfigDict) -> Rotary | Polar:
+def new_positions(model: ConfigDict) -> Rotary | Polar:
     """One embedding, to be shared by all the stacks along an axis."""
     return Polar(model.heads, model.dim_head) if model.get("use_pope") else Rotary(model.dim_head)
 
@@ -70,7 +70,7 @@ def _attention(model: ConfigDict, positions: Rotary | Polar | None) -> Attention
     return LinearAttention(*sizes) if positions is None else Attention(*sizes, positions)
 
 
-def _transformer(model: ConfigDict, depth: int, positions: Rotary | Polar | None, closing_norm: bool = False) -> Stack:
+def transformer(model: ConfigDict, depth: int, positions: Rotary | Polar | None, closing_norm: bool = False) -> Stack:
     blocks: list[nn.Module] = [
         TransformerBlock(_attention(model, positions), FeedForward(model.dim, 4, model.ff_dropout))
         for _ in range(depth)
@@ -78,5 +78,5 @@ def _transformer(model: ConfigDict, depth: int, positions: Rotary | Polar | None
     return Stack(blocks, ScaledL2Norm(model.dim) if closing_norm else None)
 
 
-def _linear_stacks(model: ConfigDict, depth: int, closing_norm: bool) -> list[nn.Module]:
-    return [_transformer(model, depth, None, closing_norm)] if depth else []
+def linear_stacks(model: ConfigDict, depth: int, closing_norm: bool) -> list[nn.Module]:
+    return [transformer(model, depth, None, closing_norm)] if depth else []

@@ -1,5 +1,7 @@
 """The conformer block: attention for what is far, convolution for what is near."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from stemsmith.models.blocks.layers import FeedForward, ScaledL2Norm
@@ -19,16 +21,28 @@ class HalfFeedForward(nn.Module):
         return 0.5 * self.ff(x)
 
 
+def _depthwise(channels: int, kernel_size: int) -> nn.Module:
+    return nn.Conv1d(channels, channels, kernel_size, padding=kernel_size // 2, groups=channels)
+
+
 class Convolution(nn.Module):
-    def __init__(self, dim: int, expansion: int, kernel_size: int, dropout: float) -> None:
+    def __init__(
+        self,
+        dim: int,
+        expansion: int,
+        kernel_size: int,
+        dropout: float,
+        norm: Callable[[int], nn.Module] = ScaledL2Norm,
+        depthwise: Callable[[int, int], nn.Module] = _depthwise,
+    ) -> None:
         super().__init__()
         inner = dim * expansion
         self.net = nn.Sequential(
-            ScaledL2Norm(dim),
+            norm(dim),
             _SwapLengthAndFeatures(),
             nn.Conv1d(dim, 2 * inner, 1),
             nn.GLU(dim=1),
-            nn.Conv1d(inner, inner, kernel_size, padding=kernel_size // 2, groups=inner),
+            depthwise(inner, kernel_size),
             nn.BatchNorm1d(inner),
             nn.SiLU(),
             nn.Conv1d(inner, dim, 1),

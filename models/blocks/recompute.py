@@ -32,12 +32,12 @@ def into_matmul(steps: Callable[..., T], *inputs: Tensor, dim: int) -> T:
     return steps(*inputs)
 
 
-def run_recomputed(module: nn.Module, x: Tensor) -> Tensor:
+def run_recomputed(module: nn.Module, *inputs: Tensor) -> Tensor:
     """Run `module` without keeping its activations; the backward pass runs it again.
 
     BatchNorm's running statistics end as after one forward pass.
     """
-    return _checkpoint(module, module, x)
+    return _checkpoint(module, module, *inputs)
 
 
 def blocks_in(network: nn.Module, class_names: Collection[str]) -> list[nn.Module]:

@@ -28,13 +28,21 @@ class STFT(nn.Module):
         return spectrum.unflatten(0, audio.shape[:-1])
 
     def inverse(self, spectrum: Tensor, samples: int) -> Tensor:
-        """`torch.istft`, less its check of the window, for which every call would wait on the GPU."""
+        """`torch.istft`, less its check of the window, for which every call would wait on the GPU.
+
+        Top bins that are left out are silent.
+        """
         first, size = (self.n_fft - len(self.window)) // 2, len(self.window)
         frames = torch.fft.irfft(spectrum.mT, self.n_fft, norm="ortho" if self.normalized else "backward")
         audio = _overlap_add(frames[..., first : first + size] * self.window, self.hop)
         envelope = _overlap_add(self.window.square().expand(frames.shape[-2], -1), self.hop)
         kept = slice(self.n_fft // 2 - first, self.n_fft // 2 - first + samples)
         return audio[..., kept] / envelope[kept]
+
+
+def require_channels(mixture: Tensor, channels: int) -> None:
+    if mixture.ndim != 3 or mixture.shape[1] != channels:
+        raise ValueError(f"Expected (batch, {channels}, samples), got {tuple(mixture.shape)}.")
 
 
 def _overlap_add(frames: Tensor, hop: int) -> Tensor:

@@ -24,13 +24,20 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         gates, qkv = into_matmul(self._project, x, dim=x.shape[-1])
+        return self.attend(*self.split(qkv), gates)
+
+    def split(self, qkv: Tensor) -> tuple[Tensor, Tensor]:
+        """Queries and keys together, and values."""
         qk, v = qkv.unflatten(-1, (3 * self.heads, -1)).split([2 * self.heads, self.heads], dim=2)
+        return qk, v
+
+    def attend(self, qk: Tensor, v: Tensor, gates: Tensor) -> Tensor:
         q, k = getattr(self, self.positions_name)(qk.unflatten(2, (2, self.heads))).unbind(2)  # b n h d
         # A copy, as a view of v would keep the unturned q and k alive until the backward pass.
         q, k, v = (it.transpose(1, 2) for it in (q, k, v.contiguous() if v.requires_grad else v))  # b h n d
         dropout = self.dropout if self.training else 0.0
         out = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=self.scale)
-        return self.to_out[1](into_matmul(self._merge_heads, out, gates, dim=x.shape[-1]))
+        return self.to_out[1](into_matmul(self._merge_heads, out, gates, dim=len(self.norm.gamma)))
 
     def _project(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x = self.norm(x)

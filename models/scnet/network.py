@@ -12,7 +12,8 @@ from ml_collections import ConfigDict
 from torch import Tensor, nn
 
 from stemsmith.models.blocks.positions import Rotary
-from stemsmith.models.blocks.stft import STFT
+from stemsmith.models.blocks.spectra import as_channels, as_stems
+from stemsmith.models.blocks.stft import STFT, require_channels
 from stemsmith.models.scnet.dual_path import DualPathLSTM, DualPathTransformer, SeparationNet
 from stemsmith.models.scnet.spec import levels
 from stemsmith.models.scnet.unet import ConvolutionModule, EncoderBlock, Fusion, SparseDown, SparseUp
@@ -58,12 +59,11 @@ class SCNet(nn.Module):
             self.mask_layer = nn.Sequential(hidden_layer, nn.GELU(), last, nn.Tanh())
 
     def forward(self, mixture: Tensor) -> Tensor:
-        if mixture.ndim != 3 or mixture.shape[1] != self.channels:
-            raise ValueError(f"Expected (batch, {self.channels}, samples), got {tuple(mixture.shape)}.")
+        require_channels(mixture, self.channels)
         samples, hop = mixture.shape[-1], self.stft.hop
         hops = (max(samples, self.stft.n_fft // 2) // hop + 1) | 1  # odd, which makes the frames even
         spectrum = self.stft(F.pad(mixture, (0, hops * hop - samples)))  # b c f t
-        x = torch.view_as_real(spectrum).movedim(-1, 2).flatten(1, 2)
+        x = as_channels(spectrum)
         if self.mask_layer is not None:
             x = x + self.pos_embed_f
 
@@ -77,12 +77,8 @@ class SCNet(nn.Module):
             x = up(fusion(x, skips.pop()))
 
         if self.mask_layer is None:
-            return self.stft.inverse(self._as_complex(x), samples)
-        return self.stft.inverse(self._as_complex(self.mask_layer(x)) * spectrum[:, None], samples)
-
-    def _as_complex(self, x: Tensor) -> Tensor:
-        """To (b s c f t)."""
-        return torch.complex(*x.float().unflatten(1, (-1, self.channels, 2)).unbind(3))
+            return self.stft.inverse(as_stems(x, self.channels), samples)
+        return self.stft.inverse(as_stems(self.mask_layer(x), self.channels) * spectrum[:, None], samples)
 
     @torch.no_grad()
     def start_near(self, mask: float) -> None:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stemsmith.models.options import check_stft, settle_channels, settle_outputs
-from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches
-from stemsmith.utils.errors import UserError
+from stemsmith.models.options import Rules, check_rules, check_stft, settle_channels, settle_outputs
+from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
 from stemsmith.utils.fields import Field, Section, boolean, fraction, integer, positive, probability, several, text
 
 if TYPE_CHECKING:
@@ -104,11 +104,9 @@ class SCNetSpec(FamilySpec):
         model["sources"] = tuple(settle_outputs(config, "sources", model["sources"] and len(model["sources"])))
         settle_channels(config, "audio_channels", model["audio_channels"])
         check_stft(model, "nfft", "win_size", "hop_size")
-        for key, holds, wanted in self._rules(model):
-            if not holds:
-                raise UserError(f"model.{key} is {model[key]}, but {wanted}.")
+        check_rules(model, self._rules(model))
 
-    def _rules(self, model: dict[str, Any]) -> Iterator[tuple[str, bool, str]]:
+    def _rules(self, model: dict[str, Any]) -> Rules:
         dims, features = model["dims"], 2 * model["audio_channels"]
         yield "dims", len(dims) > 1 and dims[0] == features, f"must be {features}, for the channels, and then more"
         for key in ("band_SR", "band_stride", "band_kernel", "conv_depths"):
@@ -128,9 +126,7 @@ class SCNetSpec(FamilySpec):
         return model.nfft, model.hop_size, model.win_size, model.normalized
 
     def recognises(self, shapes: Shapes) -> bool:
-        def has(part: str) -> bool:
-            return any(part in name for name in shapes)
-
+        has = partial(has_part, shapes)
         return has(".SDlayer.") and (has("mask_layer."), has(".time_layer.")) == (self.masked, self.transformer)
 
     def traits(self, shapes: Shapes) -> dict[str, object]:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from stemsmith.config.limits import Budget
 from stemsmith.metrics.table import METRICS
+from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.fields import plain
 from stemsmith.utils.files import PathLike, archive_is_sound, atomic_write, is_special
@@ -34,7 +35,7 @@ class Checkpoint:
     path: Path
     weights: dict[str, Tensor]
     config: dict[str, Any] | None
-    """Only our own checkpoints hold one."""
+    """Ours hold one, and so do files in a family's own format."""
     extras: dict[str, Any]
     """Whatever lies beside the weights, such as training state."""
     address: str | None = None
@@ -80,7 +81,7 @@ def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
     path = Path(location).expanduser()
     if path.is_dir():
         path = choose_in_folder(path)
-    content = _load(path, lazy)
+    content, metadata = _load(path, lazy)
     if not isinstance(content, Mapping):
         raise UserError(f"{path} holds a {type(content).__name__}, not weights. Save the model's state_dict.")
     ours = "format_version" in content and isinstance(content.get("config"), dict)
@@ -96,7 +97,18 @@ def read_checkpoint(location: PathLike, lazy: bool = True) -> Checkpoint:
     if not weights:
         raise UserError(f"{path} holds no weights, only {some_of(content)}. Give a model's checkpoint.")
     extras = {} if state is content else {key: value for key, value in content.items() if value is not state}
-    return Checkpoint(path, weights, content["config"] if ours else None, extras)
+    return Checkpoint(path, weights, content["config"] if ours else _config_in(metadata or extras, path), extras)
+
+
+def _config_in(header: Mapping[str, Any], path: Path) -> dict[str, Any] | None:
+    try:
+        config = next(filter(None, (spec.config_in(header) for spec in MODEL_TYPES.values())), None)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        raise UserError(f"{path} describes its network wrongly ({error!r:.80}). Download or copy it again.") from error
+    Budget(f"The config in {path}").spend_on_tree(config)
+    return plain(config)
 
 
 def _state_dict_in(content: Mapping[Any, Any], path: Path) -> Mapping[Any, Any]:
@@ -128,7 +140,8 @@ def choose_in_folder(folder: Path) -> Path:
     return files[0]
 
 
-def _load(path: Path, lazy: bool) -> Any:
+def _load(path: Path, lazy: bool) -> tuple[Any, dict[str, str] | None]:
+    """With a safetensors file's metadata."""
     if is_special(path):
         raise UserError(f"{path} is a pipe or a device, not a checkpoint. Give a file.")
     try:
@@ -144,9 +157,11 @@ def _load(path: Path, lazy: bool) -> Any:
         raise damaged
     try:
         if is_safetensors:
-            return safetensors.torch.load_file(path)
-        with torch.serialization.safe_globals(_numpy_data()):
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip and lazy)
+            with safetensors.safe_open(path, "pt") as opened:
+                return safetensors.torch.load_file(path), opened.metadata()
+        stand_ins = [(it, name) for spec in MODEL_TYPES.values() for name, it in spec.stand_ins.items()]
+        with torch.serialization.safe_globals([*_numpy_data(), *stand_ins]):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip and lazy), None
     except Exception as error:  # a damaged file can fail in any way
         culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
         if isinstance(error, pickle.UnpicklingError) and culprit:

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from stemsmith.checkpoints.adapters import SavedAdapter, read_adapter
+from stemsmith.checkpoints.bags import read_bag
 from stemsmith.checkpoints.files import Checkpoint, read_checkpoint
-from stemsmith.checkpoints.published import SHIPPED_CONFIGS, locate, published_config
+from stemsmith.checkpoints.published import locate, published_config
 from stemsmith.checkpoints.weights import shapes_of
 from stemsmith.config.loading import ConfigSource, changed_options, read_config, resolve_config, shareable
-from stemsmith.config.stems import output_stems
-from stemsmith.models.factory import CUSTOM, spec_for, type_of_weights
+from stemsmith.config.msst_layout import MSST_KEYS, OWN_SECTIONS
+from stemsmith.config.stems import network_stems, output_stems
+from stemsmith.models.factory import CUSTOM, Hint, spec_for
+from stemsmith.models.unsupported import refuse_weights
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import plain
 from stemsmith.utils.files import PathLike
+from stemsmith.utils.imports import is_import_path
 from stemsmith.utils.log import log, muted
 
 
@@ -34,6 +38,8 @@ def open_model(checkpoint: PathLike, adapter: PathLike | None) -> ModelFiles:
 
 
 def open_checkpoint(location: PathLike) -> Checkpoint:
+    if bag := read_bag(location):
+        location = bag.only_member()
     checkpoint = read_checkpoint(locate(location))
     # Not where there is more: a network of the user's own may hold adapters.
     if all(".lora_" in name for name in checkpoint.weights) or checkpoint.path.stem == "adapter_model":
@@ -48,6 +54,8 @@ def config_for(
     checkpoint: Checkpoint, given: ConfigSource | None, model_type: str | None, overrides: Mapping[str, Any] | None
 ) -> ConfigDict:
     """The config that was given, else the one inside the checkpoint, else the YAML beside it."""
+    if checkpoint.config is None and not is_import_path(model_type or ""):
+        refuse_weights(checkpoint.weights)
     source = given
     if source is None and checkpoint.config is not None:
         source = shareable(checkpoint.config)
@@ -55,8 +63,8 @@ def config_for(
         if (file := _config_file(checkpoint)) is None:
             raise UserError(f"{checkpoint.path} holds weights but no config. Give its YAML file with --config_path.")
         log.info(f"Using the config {file}.")
-        source = read_config(file) if file.parent == SHIPPED_CONFIGS else shareable(read_config(file))
-    return resolve_config(source, overrides, model_type, _type_of(checkpoint))
+        source = shareable(read_config(file))
+    return resolve_config(source, overrides, model_type, _hint(checkpoint))
 
 
 def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
@@ -65,13 +73,17 @@ def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
     try:
         written = read_config(file) if file else checkpoint.config or {}
         # Only these, so that nothing is said about the rest of a file that the user did not give.
-        keys = {"audio": ("sample_rate",), "training": ("instruments", "target_instrument", "model_type")}
-        parts = {name: {key: (written.get(name) or {}).get(key) for key in own} for name, own in keys.items()}
+        keys = ["audio.sample_rate", "training.instruments", "training.target_instrument", "training.model_type"]
+        parts = {name: written[name] for name in ("model", *OWN_SECTIONS) if name in written}
+        parts["training"] = {}
+        for section, key in (it.split(".") for it in (*keys, *MSST_KEYS)):
+            if key in (written.get(section) or {}):
+                parts.setdefault(section, {})[key] = written[section][key]
         if not written.get("model"):
             parts["training"]["model_type"] = CUSTOM
         with muted():
-            config = resolve_config(parts | {"model": written.get("model")}, type_hint=_type_of(checkpoint))
-    except (UserError, AttributeError):  # a YAML file that lies there by chance
+            config = resolve_config(parts, hint=_hint(checkpoint))
+    except (UserError, TypeError):  # a YAML file that lies there by chance
         return None
     return config, file or checkpoint.path
 
@@ -95,15 +107,17 @@ def require_same_meaning(checkpoint: Checkpoint, config: ConfigDict) -> None:
 
 def changes_between(trained: ConfigDict, config: ConfigDict, stems: bool = True) -> str:
     """Where `config` would run these weights without complaint, but not as they were trained. Empty if nowhere."""
-    pairs = {"the stems": [[name.casefold() for name in output_stems(it)] for it in (trained, config)]} if stems else {}
+    # Of a network that has weights for all instruments, any one can be the target.
+    stems_of = output_stems if trained.training.target_instrument else network_stems
+    pairs = {"the stems": [[name.casefold() for name in stems_of(it)] for it in (trained, config)]} if stems else {}
     pairs["audio.sample_rate"] = [trained.audio.sample_rate, config.audio.sample_rate]
     for key in spec_for(trained.training.model_type).unshaped_keys:
         pairs[f"model.{key}"] = [trained.model.get(key), config.model.get(key)]
     return "; ".join(f"{name}: {before}, not {now}" for name, (before, now) in pairs.items() if before != now)
 
 
-def _type_of(checkpoint: Checkpoint) -> str | None:
-    return type_of_weights(shapes_of(checkpoint.weights))
+def _hint(checkpoint: Checkpoint) -> Hint:
+    return Hint.of_weights(shapes_of(checkpoint.weights))
 
 
 def _config_file(checkpoint: Checkpoint, needed: bool = True) -> Path | None:

@@ -1,10 +1,12 @@
 """A config in the form that MSST reads: spelt its way, with the keys that it has no default for."""
 
+import math
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from stemsmith.config.loading import EXPORTED_INSTRUMENTS, separation_chunk
+from stemsmith.config.msst_layout import put_back
 from stemsmith.config.schema import TRAINING
 from stemsmith.config.stems import remainder_name
 from stemsmith.losses.table import LOSSES
@@ -27,21 +29,26 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
     scheduler = {"scheduler": training["scheduler"]} if training["scheduler"] in _SCHEDULERS else {}
     spec = spec_for(training["model_type"])
     model = {key: it for key, it in ours["model"].items() if spec.unexported.get(key, ...) not in (None, it)}
-    exported = {
+    exported: dict[str, Any] = {
         "audio": ours["audio"],
-        # Its constructors check that these are tuples.
-        "model": {key: tuple(it) if isinstance(it, list) else it for key, it in model.items()},
+        "model": model,
         "training": {key: training[key] for key in _TRAINING} | scheduler | _only_ours(_without_own_losses(training)),
-        "inference": ours["inference"],
+        "inference": ours["inference"] | {"num_overlap": math.ceil(config.inference.num_overlap)},
         "augmentations": ours["augmentations"],
     }
     if spec.hop_key:  # audio-separator counts its chunk in frames
         exported["inference"]["dim_t"] = separation_chunk(config) // config.model[spec.hop_key] + 1
-    if training["target_instrument"] and len(training["instruments"]) > 2:
+    if training["target_instrument"] and len(training["instruments"]) > 2 and not spec.builds_every_instrument:
         # audio-separator names the remainder after the second instrument.
         pair = training["target_instrument"], remainder_name(config)
         both = {"listed": list(pair), "trained": training["instruments"]}
         exported["training"] |= {"instruments": list(pair), EXPORTED_INSTRUMENTS: both}
+    put_back(exported, spec)
+    spec.complete_export(exported, config)
+    if spec.msst_section == "model":  # its constructors check that these are tuples
+        exported["model"] = {key: tuple(it) if isinstance(it, list) else it for key, it in model.items()}
+    else:
+        exported |= {"model": spec.msst_section, spec.msst_section: model}
     ours["optimizer"] = options_in_use(training["optimizer"], ours["optimizer"])
     return exported | {name: ours[name] for name in ("optimizer", "loss_multistft") if ours[name]}
 

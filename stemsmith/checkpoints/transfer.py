@@ -59,7 +59,8 @@ def transfer(model: nn.Module, weights: Weights, heads: Heads, excluded: Collect
             continue
         if heads and (axis := stem_axis(spec, name)) is not None:
             is_input = _axis(spec.stem_input_axes, name) is not None
-            copied[name] = _copy_slices(tensor, source, axis, heads, zero_the_new=is_input)
+            rounds = zip(tensor.chunk(spec.stem_rounds, axis), source.chunk(spec.stem_rounds, axis), strict=False)
+            copied[name] = sum(_copy_slices(*pair, axis, heads, zero_the_new=is_input) for pair in rounds)
             statuses[name] = "new" if None in heads else "loaded" if copied[name] == tensor.numel() else "resized"
         else:
             statuses[name], copied[name] = "loaded" if exact else "resized", _copy_corner(tensor, source)

@@ -31,6 +31,8 @@ def named_like(model: nn.Module, checkpoint: Checkpoint) -> dict[str, Tensor]:
     """The checkpoint's tensors under the names that the model would give them."""
     expected = model.state_dict(keep_vars=True)
     weights = unwrap(checkpoint.weights, expected)
+    # Some forks of a network add biases and leave them at zero, which changes nothing.
+    weights = {name: it for name, it in weights.items() if name in expected or "bias" not in name or it.any()}
     # A safetensors file may hold a shared tensor under only one of its names.
     stored = {id(expected[name]): tensor for name, tensor in weights.items() if name in expected}
     return {name: stored[id(it)] for name, it in expected.items() if id(it) in stored} | weights

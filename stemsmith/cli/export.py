@@ -28,12 +28,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from stemsmith.checkpoints.bags import read_bag
     from stemsmith.checkpoints.export import export
     from stemsmith.separation.loading import load
 
     [folder] = as_paths(args.output)
     options = {"model_type": args.model_type, "overrides": flags.overrides(args), "adapter": args.lora_checkpoint_peft}
-    separators = (load(checkpoint, args.config_path, "cpu", **options) for checkpoint in args.start_check_point)
+    singles = [bag.only_member() if (bag := read_bag(it)) else it for it in args.start_check_point]
+    separators = (load(checkpoint, args.config_path, "cpu", **options) for checkpoint in singles)
     path = export(((it.model, it.config) for it in separators), folder, safetensors=args.safetensors, fp16=args.fp16)
     log.info(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB), with config.yaml beside it.")
     return 0

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from stemsmith.config.msst_layout import MSST_KEYS, OWN_SECTIONS
 from stemsmith.config.yaml_text import parse_yaml
 from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.separation.blend_types import ENSEMBLE_TYPES
@@ -23,6 +24,8 @@ _MSST_ONLY = {
     "--verbose": "--report writes every song's scores",
 }
 _SHAPE_SEPARATION = (
+    *MSST_KEYS,
+    *(f"{section}.*" for section in OWN_SECTIONS),
     *("model*", "inference*", "audio.chunk_size", "audio.sample_rate", "audio.num_channels"),
     *(f"training.{key}" for key in ("model_type", "instruments", "target_instrument", "precision", "use_amp")),
 )

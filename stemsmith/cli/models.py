@@ -1,43 +1,134 @@
-"""List the published models, or download some for use offline."""
+"""Find a published model, show one in full, or download some for use offline."""
 
 import argparse
+import json
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
 
-from stemsmith.utils.errors import UserError
+from stemsmith.utils.errors import UserError, counted, did_you_mean, some_of
 from stemsmith.utils.log import log
 
-USAGE = "%(prog)s [--download NAME ...]"
+if TYPE_CHECKING:
+    from stemsmith.checkpoints.catalogue import Published
+
+USAGE = "%(prog)s [NAME | WORD ...] [--stem STEM] [--job JOB] [--type TYPE] [--json] [--download NAME ...]"
+_LICENCE = "Each model's licence is its author's, not Stemsmith's: read it at the source before use."
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("words", nargs="*", metavar="WORD", help="a model's name shows it in full; words search")
+    parser.add_argument("--stem", help="only models that give this stem, such as vocals or kick")
+    parser.add_argument("--job", help="only those for this job, such as separation, karaoke or dereverb")
+    parser.add_argument("--type", "--model_type", help="only those of this model type")
+    parser.add_argument("--json", action="store_true", help="print a JSON list, with one object for each model")
     parser.add_argument(
         "--download", nargs="+", action="extend", metavar="NAME", help="names, hf://owner/repo/file addresses or URLs"
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.checkpoints.published import locate, published_config
+    from stemsmith.checkpoints.catalogue import catalogue
+    from stemsmith.utils.cache import cache_folder
 
-    if not args.download:
-        _list_models()
-    for location in args.download or ():
-        weights = locate(location)
-        if not weights.exists():
-            raise UserError(f"{location} is not a published model or an address. `stemsmith models` lists the names.")
-        log.info(f"Weights: {weights}")
-        if config := published_config(location):
-            log.info(f"Config: {config}")
+    if args.download:
+        if args.words or args.stem or args.job or args.type or args.json:
+            raise UserError("--download takes names, and no search. Search first, then give it what you found.")
+        for location in args.download:
+            _download(location)
+        return 0
+    models = catalogue()
+    is_named = len(args.words) == 1 and args.words[0] in models and not (args.stem or args.job or args.type)
+    found = [_without_secrets(it) for it in ([models[args.words[0]]] if is_named else _search(args))]
+    if args.json:
+        print(json.dumps(list(map(asdict, found)), indent=1))
+    elif is_named:
+        log.info(f"{_in_full(found[0], _is_downloaded(models[args.words[0]]))}\n\n{_LICENCE}")
+    elif found:
+        log.info(_table(found, {it.name for it in found if _is_downloaded(models[it.name])}))
+        usage = "`stemsmith models NAME` shows one, and --start_check_point NAME uses it."
+        log.info(f"\n{counted(len(found), 'model')}. {usage}")
+        log.info(f"Downloads are kept in {cache_folder('models')}. {_LICENCE}")
+    else:
+        log.info("No model fits all of that. Ask for less.")
     return 0
 
 
-def _list_models() -> None:
-    from stemsmith.checkpoints.published import MODELS
-    from stemsmith.utils.cache import cache_folder
+def _search(args: argparse.Namespace) -> list["Published"]:
+    """What no model has at all is a mistake, and gets the nearest that one has."""
+    from stemsmith.checkpoints.catalogue import catalogue, nearest_names, searchable
+
+    found = models = list(catalogue().values())
+    for flag, values in (
+        ("stem", lambda it: it.stems),
+        ("job", lambda it: [it.job]),
+        ("type", lambda it: [it.model_type or ""]),
+    ):
+        if wanted := getattr(args, flag):
+            known = sorted({value for it in models for value in values(it) if value})
+            if searchable(wanted) not in map(searchable, known):
+                advice = did_you_mean(wanted.lower(), known) or f" There are {some_of(known, 12)}."
+                raise UserError(f"No published model has the {flag} {wanted}.{advice}")
+            found = [it for it in found if searchable(wanted) in map(searchable, values(it))]
+    for word in " ".join(args.words).split():
+        if not any(searchable(word) in it.words for it in models):
+            raise UserError(f"No published model matches {word}.{nearest_names(word, cutoff=0.5)}")
+        found = [it for it in found if searchable(word) in it.words]
+    return found
+
+
+def _table(models: list["Published"], downloaded: set[str]) -> str:
+    rows = [["name", "type", "job", "size", "stems"]]
+    for it in models:
+        stems = some_of(it.stems, 6) + ("  (downloaded)" if it.name in downloaded else "")
+        rows.append([it.name, it.model_type or "", it.job, _size(it), stems])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _in_full(model: "Published", is_downloaded: bool) -> str:
+    state = "only in a browser" if model.needs_browser else "downloaded" if is_downloaded else "not downloaded"
+    rows = [
+        *(("note", model.note), ("type", model.model_type), ("authors", ", ".join(model.authors))),
+        *(("date", model.date), ("job", model.job), ("stems", ", ".join(model.stems))),
+        *(("weights", f"{model.weights} ({state})"), ("config", model.config)),
+        *(("size", _size(model)), ("SHA-256", model.sha256 or "unknown")),
+    ]
+    for score in model.scores:
+        figures = ", ".join(f"{stem} {value:.2f}" for stem, value in score.sdr.items())
+        rows.append(("SDR", f"{figures} dB on {score.test_set}, according to {score.source}"))
+    return "\n".join([model.name, *(f"  {label:<9}{value}" for label, value in rows if value)])
+
+
+def _size(model: "Published") -> str:
+    return f"{model.bytes / 1e6:,.0f} MB" if model.bytes else ""
+
+
+def _without_secrets(model: "Published") -> "Published":
+    from stemsmith.utils.downloads.http import without_secrets
+
+    if model.needs_browser:  # such a link does not work without its end
+        return model
+    return replace(model, weights=without_secrets(model.weights), config=model.config and without_secrets(model.config))
+
+
+def _is_downloaded(model: "Published") -> bool:
+    from stemsmith.checkpoints.bags import is_bag, parse_bag
     from stemsmith.utils.downloads.cache import cache_path, is_intact
 
-    for name, model in MODELS.items():
-        state = "downloaded" if is_intact(cache_path(model.address), model.sha256) else "not downloaded"
-        log.info(f"{name}: {model.separates}, by {model.author}")
-        log.info(f"    {model.address}")
-        log.info(f"    {state}; SHA-256 {'known' if model.sha256 else 'unknown'}\n")
-    log.info("Each model's licence is its author's, not Stemsmith's: read it at the source before use.")
-    log.info(f"Use one with --start_check_point NAME. Downloads are kept in {cache_folder('models')}.")
+    if not is_intact(file := cache_path(model.weights), model.sha256):
+        return False
+    members = parse_bag(model.name, model.weights, file).members if is_bag(model.weights) else []
+    return all(is_intact(cache_path(it)) for it in members)
+
+
+def _download(location: str) -> None:
+    from stemsmith.checkpoints.bags import read_bag
+    from stemsmith.checkpoints.published import locate, published_config
+
+    bag = read_bag(location)
+    for weights in map(locate, bag.members if bag else [location]):
+        if not weights.exists():
+            raise UserError(f"{location} is not a published model or an address. `stemsmith models` lists the names.")
+        log.info(f"Weights: {weights}")
+    if not bag and (config := published_config(location)):
+        log.info(f"Config: {config}")

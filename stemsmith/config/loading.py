@@ -11,10 +11,12 @@ from ml_collections import ConfigDict
 from stemsmith.config.checks import complete
 from stemsmith.config.limits import Budget
 from stemsmith.config.model_types import choose_type
+from stemsmith.config.msst_layout import in_model_section, take_keys, take_own_section
 from stemsmith.config.schema import TRAINING, sections_of
 from stemsmith.config.yaml_text import read_yaml
 from stemsmith.data.augment.table import AUGMENTATIONS, STEM_AUGMENTATIONS
-from stemsmith.models.factory import CUSTOM, MODEL_TYPES, build_network, spec_for
+from stemsmith.models.factory import CUSTOM, MODEL_TYPES, Hint, build_network, spec_for
+from stemsmith.models.unsupported import refuse_config
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Section, is_null, parse_field, plain
 from stemsmith.utils.files import PathLike
@@ -49,25 +51,33 @@ def resolve_config(
     source: ConfigSource,
     overrides: Mapping[str, Any] | None = None,
     model_type: str | None = None,
-    type_hint: str | None = None,
+    hint: Hint | None = None,
 ) -> ConfigDict:
-    """`load_config`, with a hint from weights for a config whose keys fit several types."""
-    raw = read_config(source)
+    """`load_config`, with a hint from weights for what the config leaves open."""
+    raw, hint = read_config(source), hint or Hint()
+    overrides = {in_model_section(key): value for key, value in (overrides or {}).items()}
     _restore_instruments(_section(raw, "training"))
-    if {"training.instruments", "training.target_instrument"} & set(overrides or ()):
+    take_own_section(raw)
+    if {"training.instruments", "training.target_instrument"} & set(overrides):
         model, named = _section(raw, "model"), model_type or raw["training"].get("model_type")
         if named != CUSTOM and not is_import_path(str(named)):
             for key in model.keys() & {spec.stems_key for spec in MODEL_TYPES.values()}:
                 model[key] = None  # it followed from the stems that are being replaced
-    for key, value in (overrides or {}).items():
+    for key, value in overrides.items():
         _assign(raw, key, plain(value))
     model, training = _section(raw, "model"), _section(raw, "training")
     stated = parse_field("training.model_type", TRAINING.fields["model_type"], training.get("model_type"))
-    training["model_type"] = choose_type(model, model_type, stated, type_hint)
+    if not (model_type or stated):
+        refuse_config(raw)
+    training["model_type"] = choose_type(model, model_type, stated, hint.model_type)
+    spec = spec_for(training["model_type"])
+    _section(raw, "audio")
+    take_keys(raw, spec, overrides)
+    model |= {key: it for key, it in hint.options.items() if key in spec.options.fields and is_null(model.get(key))}
 
     if is_null(training.get("loss")):
-        training["loss"] = spec_for(training["model_type"]).default_loss
-    config = _Reader(sections_of(training["model_type"]), tuple(overrides or ())).read(raw)
+        training["loss"] = spec.default_loss
+    config = _Reader(sections_of(training["model_type"]), tuple(overrides)).read(raw)
     complete(config)
     return _in_written_order(config).lock()
 
@@ -87,7 +97,17 @@ def _in_written_order(section: dict[str, Any]) -> ConfigDict:
 
 def separation_chunk(config: ConfigDict) -> int:
     """The samples that the network sees at once outside training."""
-    return config.inference.chunk_size or config.audio.chunk_size
+    return config.inference.chunk_size or spec_for(config.training.model_type).chunk(config) or config.audio.chunk_size
+
+
+def separation_window(config: ConfigDict) -> str:
+    return config.inference.window or spec_for(config.training.model_type).window
+
+
+def separation_method(config: ConfigDict) -> list[object]:
+    """All that shapes the stems, the network aside. The usual window adds nothing, so that stored digests hold."""
+    method = [separation_chunk(config), config.inference.num_overlap, config.inference.normalize]
+    return method + [it for it in [separation_window(config)] if it != "fades"]
 
 
 def changed_options(one: ConfigDict, other: ConfigDict) -> list[str]:

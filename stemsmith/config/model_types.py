@@ -1,15 +1,16 @@
 """How to tell which model type a config is for."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from stemsmith.models.factory import CUSTOM, MODEL_TYPES
+from stemsmith.models.unsupported import refuse_type
 from stemsmith.utils.errors import UserError, did_you_mean, some_of
 from stemsmith.utils.imports import is_import_path
 
 _ON_OFFER = f"The types are {', '.join(MODEL_TYPES)}, or --model_type package.module:Class for your own."
 
 
-def choose_type(keys: Collection[str], asked: str | None, stated: str | None, hint: str | None) -> str:
+def choose_type(keys: Mapping[str, object], asked: str | None, stated: str | None, hint: str | None) -> str:
     """The type for a `model` section: as the caller asked, as its config states, or by its keys.
 
     `hint`, the type that some weights suggest, settles it where the keys fit several.
@@ -24,12 +25,20 @@ def choose_type(keys: Collection[str], asked: str | None, stated: str | None, hi
     named = asked or stated
     if named == CUSTOM:
         return CUSTOM
+    refuse_type(named)
     if named and named not in MODEL_TYPES:
         raise UserError(f"The model type {named} is not supported.{did_you_mean(named, MODEL_TYPES)} {_ON_OFFER}")
-    if asked and stated and asked != stated:
+    if asked and stated in MODEL_TYPES and MODEL_TYPES[stated].variant_of == asked:
+        named = stated
+    elif asked and stated and stated not in (asked, MODEL_TYPES[asked].variant_of):
         raise UserError(f"--model_type is {asked}, but this config is for {stated}. Leave --model_type out.")
 
     strangers = {name: [key for key in keys if not spec.options.knows(key)] for name, spec in MODEL_TYPES.items()}
+    for name, spec in MODEL_TYPES.items():
+        if named and spec.variant_of == named and not strangers[name]:
+            is_asked_for = any(keys[key] is True for key in strangers[named])
+            if is_asked_for or name == hint:
+                return name
     closest = min(strangers, key=lambda name: (len(strangers[name]), name != (named or hint)))
     if named and strangers[named] and not strangers[closest]:
         raise UserError(

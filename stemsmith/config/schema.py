@@ -1,5 +1,7 @@
 """Every config key outside `model`, with its type and default. docs/config.md explains them."""
 
+from typing import Any
+
 from stemsmith.data.augment.table import AUGMENTATIONS
 from stemsmith.losses.table import TRAINING_LOSS_FIELDS
 from stemsmith.metrics.table import METRICS
@@ -16,6 +18,7 @@ from stemsmith.utils.fields import (
     integer,
     keyword,
     non_negative,
+    one_or_more,
     or_off,
     positive,
     probability,
@@ -87,16 +90,24 @@ TRAINING = Section(
         "augmentation",
         "augmentation_*",
         "use_mp3_compress",
+        "shift",
         "read_metadata_procs",
         "*precompute_*",
         "single_target_from_mixture",
     ),
 )
 
+
+def _overlap(value: Any) -> float:
+    found = one_or_more(value)
+    return int(found) if found.is_integer() else found
+
+
 INFERENCE = Section(
     {
         "chunk_size": Field(integer()),
-        "num_overlap": Field(integer(), 2),
+        "num_overlap": Field(_overlap, 2),
+        "window": Field(choice("fades", "flat", "triangle")),
         "batch_size": Field(integer(), 1),
         "normalize": Field(boolean, False),
     },

@@ -2,6 +2,8 @@
 
 from ml_collections import ConfigDict
 
+from stemsmith.models.factory import spec_for
+
 
 def lead_stem(config: ConfigDict) -> str:
     """The one that is taken from the input."""
@@ -22,3 +24,9 @@ def output_stems(config: ConfigDict) -> list[str]:
     """The stems that the model puts out, in order."""
     target = config.training.target_instrument
     return [target] if target else list(config.training.instruments)
+
+
+def network_stems(config: ConfigDict) -> list[str]:
+    """The stems that it has weights for, in order."""
+    has_all = spec_for(config.training.model_type).builds_every_instrument
+    return list(config.training.instruments) if has_all else output_stems(config)

@@ -12,8 +12,10 @@ from stemsmith.utils.log import log
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, text: str | bytes, source: object) -> None:
+    def __init__(self, text: str | bytes, source: object, as_text: bool) -> None:
         super().__init__(text)
+        if as_text:
+            self.yaml_implicit_resolvers = {}
         self._source, self._parsed, self._depth = source, Budget(source), 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
@@ -64,11 +66,12 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.012
 _TupleDumper.add_representer(tuple, _TupleDumper.represent_tuple)
 
 
-def parse_yaml(text: str | bytes, source: object) -> Any:
+def parse_yaml(text: str | bytes, source: object, as_text: bool = False) -> Any:
+    """`as_text` takes no value for a number, for files with hashes in them: `955717e8` is one of Demucs' models."""
     if len(text) > MAX_BYTES:
         raise UserError(f"{source} is past the limit of {MAX_BYTES:,} bytes. Check that it is a config.")
     try:
-        return _Loader(text, source).get_single_data()
+        return _Loader(text, source, as_text).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         content = text if isinstance(text, str) else text.decode(errors="ignore")
@@ -80,10 +83,10 @@ def parse_yaml(text: str | bytes, source: object) -> Any:
         raise UserError(f"{source} is not usable YAML: {error}.") from error
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, as_text: bool = False) -> Any:
     try:
         with path.open("rb") as file:
-            return parse_yaml(file.read(MAX_BYTES + 1), path)  # as bytes, so that a BOM picks the encoding
+            return parse_yaml(file.read(MAX_BYTES + 1), path, as_text)  # as bytes, so that a BOM picks the encoding
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 

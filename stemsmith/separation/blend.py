@@ -22,7 +22,8 @@ _WINDOW = np.hanning(2 * _HOP + 1)[:-1].astype(np.float32)
 @dataclass(frozen=True)
 class Blend:
     kind: str
-    weights: tuple[float, ...]
+    weights: tuple[float, ...] | tuple[tuple[float, ...], ...]
+    """For each member, one number or one for each stem."""
 
     @classmethod
     def choose(cls, kind: str, weights: Sequence[float] | None, members: int) -> "Blend":
@@ -60,7 +61,8 @@ class Blend:
 
     def _combine(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.kind.startswith("avg"):
-            return np.average(values, axis=0, weights=self.weights).astype(values.dtype)
+            weights = np.broadcast_to(np.array(self.weights).T, values.shape[::-1]).T  # members and stems lead
+            return np.average(values, axis=0, weights=weights).astype(values.dtype)
         if self.kind.startswith("median"):
             return np.median(values, axis=0)  # complex numbers are ordered by their real part, as in MSST
         choose = np.argmin if self.kind.startswith("min") else np.argmax

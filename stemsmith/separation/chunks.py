@@ -10,27 +10,37 @@ from stemsmith.audio.arrays import Audio
 from stemsmith.audio.streams import Blocks, join, windows
 
 
-def overlap_add(network: Callable[[Blocks], Blocks], blocks: Blocks, *, chunk: int, overlap: int) -> Blocks:
-    """`(channels, samples)` to `(stems, channels, samples)`. The padding is MSST's, so that scores agree.
+def overlap_add(
+    network: Callable[[Blocks], Blocks], blocks: Blocks, *, chunk: int, overlap: float, window: str = "fades"
+) -> Blocks:
+    """`(channels, samples)` to `(stems, channels, samples)`. `network` may take several chunks before it answers one.
 
-    `network` answers each chunk in turn, and may take several before it answers the first.
+    Each window comes with the padding of the tool that it is from, so that scores agree: `fades` and `flat` are
+    MSST's, and `triangle` is Demucs'.
     """
-    step = chunk // overlap
-    border, padded = _with_borders(blocks, chunk - step)
-    sizes: deque[int] = deque()
+    step = int(chunk // overlap)
+    border, padded = _with_borders(blocks, chunk - step) if window == "fades" else (0, blocks)
+    places: deque[tuple[int, int]] = deque()  # of each part in its chunk: where it starts, and its size
 
     def chunks() -> Blocks:
+        before = None
         for part in windows(padded, chunk, step):
-            if part.shape[-1] > border:  # else it begins in the last border
-                sizes.append(part.shape[-1])
-                yield _filled(part, chunk)
+            if (size := part.shape[-1]) <= border:  # it begins in the last border
+                continue
+            if window == "triangle":  # a short part is centred, behind the audio that came before it
+                before = np.zeros((len(part), chunk), np.float32) if before is None else before
+                lead = (chunk - size) // 2
+                part, before = join([before[:, chunk - lead :], part]), join([before, part[:, :step]])[:, -chunk:]
+            places.append((part.shape[-1] - size, size))
+            yield _filled(part, chunk, may_reflect=window == "fades")
 
-    window, weight = _faded_window(chunk), np.zeros(chunk, np.float32)
+    shape, weight = _weights(window, chunk), np.zeros(chunk, np.float32)
     total, start = np.zeros(chunk, np.float32), 0
     for output in network(chunks()):
-        total, weight = total + output * window, weight + window
+        lead, size = places.popleft()
+        total, weight = total + (_advanced(output, lead) if lead else output) * shape, weight + shape
         # No later chunk reaches this one's first step.
-        done = slice(max(0, border - start), min(step, sizes.popleft() - border))
+        done = slice(max(0, border - start), min(step, size - border))
         if done.start < done.stop:
             yield total[..., done] / weight[done]
         total, weight, start = _advanced(total, step), _advanced(weight, step), start + step
@@ -55,15 +65,18 @@ def _with_borders(blocks: Blocks, border: int) -> tuple[int, Blocks]:
     return border, mirrored()
 
 
-def _faded_window(chunk: int) -> Audio:
+def _weights(window: str, chunk: int) -> Audio:
     # The fades stop short of zero, so a sample that only one chunk covers still comes back.
     from_edge = np.minimum(np.arange(1, chunk + 1), np.arange(chunk, 0, -1))
-    return np.minimum(from_edge / (chunk // 10 + 1), 1).astype(np.float32)
+    fade = {"fades": chunk // 10 + 1, "flat": 1, "triangle": chunk}[window]
+    return np.minimum(from_edge / fade, 1).astype(np.float32)
 
 
-def _filled(part: Audio, chunk: int) -> Audio:
+def _filled(part: Audio, chunk: int, may_reflect: bool) -> Audio:
     missing = chunk - part.shape[-1]
-    return np.pad(part, ((0, 0), (0, missing)), mode="reflect" if missing < part.shape[-1] else "constant")
+    return np.pad(
+        part, ((0, 0), (0, missing)), mode="reflect" if may_reflect and missing < part.shape[-1] else "constant"
+    )
 
 
 def _advanced(buffer: Audio, step: int) -> Audio:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from torch import nn
 
 from stemsmith.audio.streams import Blocks, Source
+from stemsmith.checkpoints.bags import Bag
 from stemsmith.data.index.stem_names import OTHER
 from stemsmith.separation.blend import Blend
 from stemsmith.separation.separator import Method, Separator
@@ -20,6 +21,18 @@ class Ensemble(Separator):
         super().__init__(nn.ModuleList(it.model for it in members), lead.config, lead.device, precision=lead.precision)
         self.members, self.blend = members, blend
         self._rows = [self._rows_in(member) for member in members]
+
+    @classmethod
+    def of_bag(cls, bag: Bag, members: Sequence[Separator]) -> "Ensemble":
+        if bag.weights is None:
+            return cls(members, Blend.choose("avg_wave", None, len(members)))
+        first = members[0].config.training
+        if any(it.config.training.instruments != first.instruments for it in members):
+            raise UserError(f"The models of {bag.name} have different stems, so its weights by stem cannot be used.")
+        if len(bag.weights[0]) != len(first.instruments):
+            raise UserError(f"{bag.name} needs a weight for each of {', '.join(first.instruments)}, in every row.")
+        columns = [first.instruments.index(stem) for stem in members[0].stems]
+        return cls(members, Blend("avg_wave", tuple(tuple(row[it] for it in columns) for row in bag.weights)))
 
     def stream(self, source: Source, sample_rate: int, method: Method) -> Blocks:
         shared = replace(method, advance=lambda seconds: method.advance(seconds / len(self.members)))

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
+from stemsmith.checkpoints.bags import read_bag
 from stemsmith.checkpoints.loading import (
+    ModelFiles,
     changes_between,
     config_for,
     open_model,
@@ -14,9 +16,10 @@ from stemsmith.checkpoints.loading import (
     trained_config,
 )
 from stemsmith.checkpoints.weights import load_weights
-from stemsmith.config.loading import ConfigSource, build_model
-from stemsmith.config.stems import output_stems
+from stemsmith.config.loading import ConfigSource, build_model, separation_chunk
+from stemsmith.config.stems import network_stems
 from stemsmith.models.compiling import compile_blocks
+from stemsmith.separation.ensemble import Ensemble
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.devices import DTYPES, describe_device, pick_device
 from stemsmith.utils.files import PathLike
@@ -35,18 +38,42 @@ def load(
     precision: str | None = None,
     compile: bool = False,
 ) -> Separator:
-    """Open a checkpoint file, a run folder's best, or a published model, which is downloaded.
+    """Open a checkpoint file, a run folder's best, a bag of models, or a published model, which is downloaded.
 
     `config` is needed only for other tools' files. `adapter` is a LoRA adapter that was trained on `checkpoint`.
     `precision` and `compile` are for speed, and give way with a warning where the machine cannot.
     """
-    target = pick_device(device)
-    stored, saved, described = open_model(checkpoint, adapter)
+    target, bag = pick_device(device), read_bag(checkpoint)
+
+    def one(location: PathLike) -> Separator:
+        separator = _load(open_model(location, adapter), config, target, model_type, overrides, precision, compile)
+        if bag and bag.segment and not separator.config.inference.chunk_size:
+            longest = int(bag.segment * separator.sample_rate)
+            separator.config.inference.chunk_size = min(longest, separation_chunk(separator.config))
+        return separator
+
+    if bag is None:
+        return one(checkpoint)
+    if adapter or len(bag.members) == 1:
+        return one(bag.only_member())
+    return Ensemble.of_bag(bag, list(map(one, bag.members)))
+
+
+def _load(
+    files: ModelFiles,
+    config: ConfigSource | None,
+    target: torch.device,
+    model_type: str | None,
+    overrides: Mapping[str, Any] | None,
+    precision: str | None,
+    compile: bool,
+) -> Separator:
+    stored, saved, described = files
     resolved = config_for(described, config, model_type, overrides)
     model = build_model(resolved, model_type=model_type)
     if saved:
         require_same_network(described, resolved)
-        lora, _ = saved.attach(model, len(output_stems(resolved)), stored)
+        lora, _ = saved.attach(model, len(network_stems(resolved)), stored)
         lora.dissolve(model)
     else:
         load_weights(model, stored)

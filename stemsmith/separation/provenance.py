@@ -17,7 +17,12 @@ def recipe_of(separator: Separator, *options: object) -> str | None:
     members, blend = (separator.members, separator.blend) if isinstance(separator, Ensemble) else ([separator], None)
     if any(it.config.training.model_type == CUSTOM for it in members):
         return None
-    models = [(fingerprint(it.model.state_dict()), shareable(it.config), it.precision) for it in members]
+    models = [
+        recipe_of(it)
+        if isinstance(it, Ensemble)
+        else (fingerprint(it.model.state_dict()), shareable(it.config), it.precision)
+        for it in members
+    ]
     return digest(__version__, models, blend, options)
 
 

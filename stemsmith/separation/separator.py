@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.streams import Blocks, Source, even, resampled
-from stemsmith.config.loading import separation_chunk
+from stemsmith.config.loading import separation_chunk, separation_window
 from stemsmith.config.stems import output_stems
 from stemsmith.separation.batching import Batcher
 from stemsmith.separation.batching import OutOfMemory as OutOfMemory
@@ -109,7 +109,7 @@ class Separator:
             done += block.shape[-1]
 
     def _at_model_rate(self, source: Source, method: Method) -> Blocks:
-        inference, chunk = self.config.inference, separation_chunk(self.config)
+        inference, chunk, window = self.config.inference, separation_chunk(self.config), separation_window(self.config)
         mean, deviation = np.zeros(1, np.float32), np.ones(1, np.float32)
         if inference.normalize:
             mean, deviation = mean_and_deviation(source(), each_channel=self.config.audio.num_channels == 1)
@@ -117,7 +117,7 @@ class Separator:
 
         def one_pass(blocks: Blocks) -> Blocks:
             standard = ((block - mean) / deviation for block in blocks)
-            for stems in overlap_add(network, standard, chunk=chunk, overlap=inference.num_overlap):
+            for stems in overlap_add(network, standard, chunk=chunk, overlap=inference.num_overlap, window=window):
                 if not np.isfinite(stems).all():
                     raise NonFiniteOutput(
                         "The model put out NaN or infinity: its weights are damaged, or overflow in "

@@ -8,7 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from stemsmith.checkpoints.files import Checkpoint
-from stemsmith.config.loading import changed_options, resolve_config, separation_chunk, trains_lora
+from stemsmith.config.loading import changed_options, resolve_config, separation_method, trains_lora
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.data.index.songs import Song
 from stemsmith.metrics.table import METRICS
@@ -60,9 +60,8 @@ class RunSignature:
 
 
 def _validation_digest(config: ConfigDict, songs: Sequence[Song]) -> str:
-    inference, settings = config.inference, config.training
-    method = [separation_chunk(config), inference.num_overlap, inference.normalize]
-    method += [settings.valid_max_seconds, settings.other_fix]
+    settings = config.training
+    method = [*separation_method(config), settings.valid_max_seconds, settings.other_fix]
     if settings.other_fix and len(settings.instruments) > 2:  # scores stored without this took `other` otherwise
         method.append("other is the rest")
     if (

@@ -21,6 +21,7 @@ from stemsmith.config.yaml_text import read_yaml
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.losses.own import OwnLosses
 from stemsmith.losses.table import check_loss
+from stemsmith.models.factory import Hint
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.fields import plain
 from stemsmith.utils.names import dotted_items
@@ -72,8 +73,7 @@ def run_request(
             for key, value in (earlier.get("run") or {}).items()
             if key in RUN.fields and in_config.get(key) in (None, RUN.fields[key].default)
         }
-        hint = (earlier.get("training") or {}).get("model_type")
-        config = resolve_config(given or earlier, {**inherited, **overrides}, model_type, hint)
+        config = resolve_config(given or earlier, {**inherited, **overrides}, model_type, Hint.of_config(earlier))
         if source is not None and is_recipe(source) and _same_network(config, resolve_config(earlier)):
             # A recipe may have been tuned since the run began. The run goes on as it was.
             config = resolve_config(earlier, overrides, model_type)

@@ -171,3 +171,12 @@ def test_a_stored_run_of_format_1_still_separates_the_same(which, name):
     vocals = separator.separate(read(folder / "mixture.wav"))["vocals"]
     assert agreement(read(folder / f"vocals_{which}.wav"), vocals) > 80
     assert stemsmith.load_config(folder / "config.yaml").model == separator.config.model
+
+
+def test_a_bias_that_the_network_lacks_matters_only_if_it_is_not_zero(tmp_path):
+    weights, name = stemsmith.build_model(tiny_config()).state_dict(), "layers.0.0.layers.0.0.to_qkv.bias"
+    for value in 0, 1:
+        torch.save(weights | {name: torch.full((48,), value)}, tmp_path / f"{value}.ckpt")
+    assert stemsmith.load(tmp_path / "0.ckpt", tiny_config(), "cpu").model.state_dict().keys() == weights.keys()
+    with pytest.raises(stemsmith.UserError, match="that this network lacks"):
+        stemsmith.load(tmp_path / "1.ckpt", tiny_config())

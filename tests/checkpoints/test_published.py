@@ -18,11 +18,12 @@ from huggingface_hub import constants
 from torch.utils.serialization import config as saving
 
 import stemsmith
-from stemsmith.checkpoints.published import MODELS, Published, locate, published_config
-from stemsmith.config.loading import recipes, separation_chunk
+from stemsmith.checkpoints.catalogue import catalogue
+from stemsmith.checkpoints.published import locate, published_config
+from stemsmith.config.loading import separation_chunk
 from stemsmith.utils.downloads.cache import cache_path
 from stemsmith.utils.errors import UserError
-from tests.file_server import COMMIT, FileServer
+from tests.file_server import COMMIT
 from tests.helpers import ROOT
 
 WEIGHTS, OTHER = (random.Random(seed).randbytes(600_000) for seed in range(2))
@@ -35,32 +36,13 @@ COMMUNITY = {
     "becruily_karaoke": "config_melband_roformer_karaoke_becruily",
     "msst_4stems": "config_musdb18_bs_roformer_384_8_2_485100_sage",
     "msst_mamba2_vocals": "config_bs_mamba2_vocals",
+    "fruit_sw": "config_BandSplit-Roformer_SW_by-jarredou",
 }
 
 
-@pytest.fixture
-def server():
-    server = FileServer()
-    server.files[FILE] = WEIGHTS
-    yield server
-    server.close()
-
-
 @pytest.fixture(autouse=True)
-def hub(server, monkeypatch, tmp_path):
-    """A Hub that keeps its files on `server`, with an empty cache and a made-up token."""
-    hub = FileServer()
-    hub.files, hub.storage = server.files, server
-    environment = {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "hf", "HF_TOKEN": "hf_secret", "no_proxy": "127.0.0.1"}
-    for name, value in {**environment, "STEMSMITH_CACHE": tmp_path / "cache"}.items():
-        monkeypatch.setenv(name, str(value))
-    # The library has read its environment already.
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    yield hub
-    hub.close()
+def weights_on_the_hub(hub):
+    hub.files[FILE] = WEIGHTS
 
 
 @pytest.fixture
@@ -69,8 +51,8 @@ def url(server):
 
 
 @pytest.fixture
-def name(url, monkeypatch):
-    monkeypatch.setitem(MODELS, "ann_voice", Published("Ann", "vocals", url, hashlib.sha256(WEIGHTS).hexdigest()))
+def name(url, list_model):
+    list_model("ann_voice", weights=url, sha256=hashlib.sha256(WEIGHTS).hexdigest())
     return "ann_voice"
 
 
@@ -134,8 +116,8 @@ def test_a_corrupted_first_half_is_fetched_again(name, server):
 
 
 def test_the_known_hash_outranks_the_hubs(server):
-    server.files[MODELS["kim_vocals"].address.removeprefix("hf://")] = WEIGHTS
-    locate(MODELS["kim_vocals"].address)
+    server.files[catalogue()["kim_vocals"].weights.removeprefix("hf://")] = WEIGHTS
+    locate(catalogue()["kim_vocals"].weights)
     with pytest.raises(UserError, match="not 87201f4d"):
         locate("kim_vocals")
 
@@ -295,24 +277,10 @@ def test_local_paths_win_and_near_misses_are_named(tmp_path, monkeypatch, url):
         locate("hf://ann/voice")
 
 
-def test_models_lists_sources_and_licences(cli, name):
-    assert cli("models", "--download", "absent").status == 2
-    assert cli("models", "--download", name).status == 0
-    status, out, _ = cli("models")
-    assert status == 0 and "licence is its author's" in out
-    assert all(name in out and model.address in out for name, model in MODELS.items())
-    assert out.count("not downloaded") == len(MODELS) - 1
-
-
 def test_a_cached_model_imports_neither_torch_nor_the_hub():
     locate(ON_HUB)
     process = start_process(ON_HUB, "import sys; sys.modules.update(torch=None, huggingface_hub=None)")
     assert process.communicate()[0].strip() == str(cache_path(ON_HUB))
-
-
-def test_each_name_has_a_config_that_is_not_a_recipe():
-    assert {file.stem for file in (ROOT / "configs/published").iterdir()} == MODELS.keys() == COMMUNITY.keys()
-    assert not MODELS.keys() & recipes().keys()
 
 
 @pytest.mark.parametrize("model_name", COMMUNITY)

@@ -75,8 +75,8 @@ def test_derived_values(load):
         ({"overrides": {"training.instruments": "a, b"}}, "Write [a, b]"),
         ({"model": "num_bands: 60", "model_type": "bs_roformer"}, "fits mel_band_roformer"),
         ({"training": "model_type: bs_conformer", "model_type": "bs_roformer"}, "config is for bs_conformer"),
-        ({"model_type": "apollo"}, "apollo is not supported"),
-        ({"model": "act: gelu\n  growth: 128\n  num_scales: 5"}, "fits no type here"),
+        ({"model_type": "apollo"}, "Apollo is not supported"),
+        ({"model": "kernel: 3\n  towers: 128\n  rounds: 5"}, "fits no type here"),
         ({"model": "module_type: mamba"}, "model.module_type must be one of"),
         ({"training": "lr: fast"}, "training.lr must be a number above 0, not 'fast'"),
         ({"training": "lr: .nan"}, "training.lr must be"),
@@ -175,6 +175,6 @@ def test_yaml_round_trip(values):
 
 
 def test_every_key_is_in_the_reference():
-    reference = (ROOT / "docs/config.md").read_text(encoding="utf-8")
+    reference = "".join((ROOT / f"docs/{page}.md").read_text(encoding="utf-8") for page in ("config", "models"))
     sections = [*SECTIONS.values(), *(it.options for it in MODEL_TYPES.values()), STEM_AUGMENTATIONS]
     assert [key for section in sections for key in section.fields if f"`{key}`" not in reference] == []

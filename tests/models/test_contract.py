@@ -8,12 +8,14 @@ import stemsmith
 from stemsmith.checkpoints.files import read_checkpoint
 from stemsmith.losses.loss import build_loss
 from stemsmith.models.blocks.recompute import blocks_in
-from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.training.finetune.warm_start import warm_start
-from tests.helpers import STEMS, agreement, every_type, flat, noise, output_of, save_model, tiny_config, tone, write
+from tests.helpers import NETWORKS, STEMS, agreement, flat, noise, output_of, save_model, tiny_config, tone, write
 from tests.runs import assert_same_run
 
-pytestmark = every_type
+SHORT = "--set", "training.valid_max_seconds=0.1"
+PAIR = {"instruments": ["bass", "vocals"]}  # half the heads, in half the time
+
+pytestmark = pytest.mark.parametrize("model_type", NETWORKS)
 
 
 @pytest.mark.parametrize(("channels", "target"), [(1, None), (2, "vocals")])
@@ -32,7 +34,7 @@ def test_its_spec_names_its_parts(model_type):
 def test_all_gets_gradients_and_recomputing_changes_none(model_type):
     def train_once(recompute):
         torch.manual_seed(0)
-        dropout = {key: 0.2 for key in MODEL_TYPES[model_type].options.fields if key.endswith("dropout")}
+        dropout = {key: 0.2 for key in tiny_config(model_type).model if key.endswith("dropout")}
         model = stemsmith.build_model(tiny_config(model_type, model={"use_torch_checkpoint": recompute} | dropout))
         kept = []
         with torch.autograd.graph.saved_tensors_hooks(lambda it: kept.append(it.numel()) or it, lambda it: it):
@@ -63,18 +65,26 @@ def test_it_overfits_one_batch(model_type):
         optimizer.zero_grad()
         loss(output := model(target.sum(dim=1)), target, target.sum(dim=1)).backward()
         optimizer.step()
+        if agreement(target, output) > 10:
+            break
     assert agreement(target, output) > 10  # an equal share has 3
 
 
 def test_bare_weights_tell_their_type(model_type, tmp_path):
     model, config = save_model(tmp_path / "ours.ckpt", model_type), tiny_config(model_type)
     torch.save(model.state_dict(), tmp_path / "bare.ckpt")
-    loaded = stemsmith.load(tmp_path / "bare.ckpt", {"model": config.model, "training": {"instruments": STEMS}}, "cpu")
-    assert loaded.config.training.model_type == model_type and output_of(loaded.model).equal(output_of(model))
+    told = model.spec.told_keys
+    plain = {
+        "model": {key: it for key, it in config.model.items() if key not in told},
+        "training": {"instruments": STEMS},
+    }
+    loaded = stemsmith.load(tmp_path / "bare.ckpt", plain, "cpu")
+    assert loaded.config.training.model_type == config.training.model_type
+    assert output_of(loaded.model).equal(output_of(model))
 
 
 def test_a_run_resumes_exactly(model_type, songs, tmp_path):
-    settings = {"num_steps": 4, "ema_momentum": 0.9, "optimizer": "muon", "valid_max_seconds": 0.1}
+    settings = PAIR | {"num_steps": 4, "ema_momentum": 0.9, "optimizer": "muon", "valid_max_seconds": 0.1}
     for name, cap in ("calm", None), ("stopped", 2), ("stopped", None):
         config = tiny_config(model_type, training=settings | {"max_steps": cap, "keep_best": 1, "valid_every_steps": 2})
         stemsmith.train(config, songs, songs / "song0", tmp_path / name, resume=True)
@@ -90,7 +100,7 @@ def test_stems_keep_their_sound_where_they_move_and_beside_a_new_one(model_type,
 
 
 def test_lora_with_new_stems_shares_as_an_adapter_and_as_an_export(model_type, cli, tune, tmp_path):
-    save_model(base := tmp_path / "base.ckpt", model_type)
+    save_model(base := tmp_path / "base.ckpt", model_type, training=PAIR)
     stems = "training.instruments=[bass, keys]", "training.stem_files.keys=other", "training.valid_max_seconds=0.1"
     assert tune(base, "--train_lora_peft", "--set", *stems).status == 0
     assert cli("export", "--start_check_point", tmp_path / "run", "--output", tmp_path / "out").status == 0
@@ -100,17 +110,18 @@ def test_lora_with_new_stems_shares_as_an_adapter_and_as_an_export(model_type, c
 
 
 def test_plain_peft_loads_the_adapter(model_type, tune, tmp_path):
-    base = save_model(tmp_path / "base.ckpt", model_type)
+    base = save_model(tmp_path / "base.ckpt", model_type, training=PAIR)
     before = output_of(base)
-    assert tune(tmp_path / "base.ckpt", "--train_lora_peft", "--set", "training.valid_max_seconds=0.1").status == 0
+    assert tune(tmp_path / "base.ckpt", "--train_lora_peft", *SHORT).status == 0
     adapted = output_of(peft.PeftModel.from_pretrained(base, next(tmp_path.glob("run/model_*_lora_"))))
     assert agreement(adapted, before) < 70 < agreement(adapted, output_of(stemsmith.load(tmp_path / "run").model))
 
 
 def test_it_learns_from_a_teacher_with_its_trunk_frozen(model_type, tune, tmp_path):
-    model, trunk = save_model(base := tmp_path / "base.ckpt", model_type), MODEL_TYPES[model_type].trunk
+    model = save_model(base := tmp_path / "base.ckpt", model_type, training=PAIR)
+    trunk = model.spec.trunk
     teaching = ["--teacher", base, "--unlabelled_path", write(tmp_path / "plain/a.wav", noise(2, 9000)).parent]
-    assert tune(base, *teaching, "--freeze_layers", trunk, "--set", "training.valid_max_seconds=0.1").status == 0
+    assert tune(base, *teaching, "--freeze_layers", trunk, *SHORT).status == 0
     trained = stemsmith.load(tmp_path / "run", device="cpu").model
     assert flat(trained.get_submodule(trunk)).equal(flat(model.get_submodule(trunk)))
     assert not flat(trained).equal(flat(model))

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stemsmith
+from stemsmith.checkpoints.catalogue import catalogue
 from stemsmith.config.loading import recipes
 from stemsmith.models.band_split import spec as band_split
 from stemsmith.models.band_split.bands import mel_bands
@@ -70,11 +71,12 @@ def test_silence_stays_silent_under_autocast(model_type):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_each_family_ships_a_small_and_a_full_recipe(family):
-    types = [it for it in import_object(f"stemsmith.models.{family}.spec:SPECS") if it in recipes()]
+def test_each_family_ships_a_small_recipe_and_a_full_one_where_no_model_has_its_name(family):
+    types = [it for it in import_object(f"stemsmith.models.{family}.spec:SPECS") if f"{it}_small" in recipes()]
     assert types
     for name in types:
-        assert {stemsmith.load_config(it).training.model_type for it in (name, f"{name}_small")} == {name}
+        sizes = {name, f"{name}_small"} - catalogue().keys()
+        assert {stemsmith.load_config(it).training.model_type for it in sizes} == {name}
         assert stemsmith.build_model(f"{name}_small")(torch.randn(1, 2, 4096)).shape == (1, 4, 2, 4096)
 
 

@@ -9,11 +9,15 @@ import torch
 
 import stemsmith
 from stemsmith.losses.loss import build_loss
-from tests.helpers import agreement
+from tests.helpers import agreement, gains_separator
 
 CASES = [
     *("bs_roformer", "bs_roformer_options", "bs_roformer_pope", "mel_band_roformer"),
     *("bs_conformer", "mel_band_conformer", "bs_mamba2", "bs_mamba2_hybrid"),
+]
+FAMILIES = [
+    *("scnet", "scnet_masked", "scnet_tran", "mdx23c", "htdemucs", "conformer"),
+    *(f"bs_roformer_{it}" for it in ("value_residual", "hyperace_v1", "hyperace_v2", "axial_head")),
 ]
 
 
@@ -40,7 +44,7 @@ def test_output_loss_and_gradient(shared, case):
     assert agreement(expected["grad"], separator.model.get_parameter(metadata["grad_of"]).grad) > 60
 
 
-@pytest.mark.parametrize("case", ["scnet", "scnet_masked", "scnet_tran"])
+@pytest.mark.parametrize("case", FAMILIES)
 def test_other_families_load_by_their_weights_and_agree(shared, tmp_path, case):
     folder = shared / "reference/families" / case
     torch.save(runpy.run_path(shared / "reference/seeded.py")["weights"](folder), tmp_path / "weights.ckpt")
@@ -54,16 +58,29 @@ def test_other_families_load_by_their_weights_and_agree(shared, tmp_path, case):
     assert found > min(100, float(metadata["rounding_db"]) - 20)
 
 
+@pytest.mark.parametrize("name", ["model.th", "model.safetensors"])
+def test_demucs_own_files_need_no_config_and_agree(shared, name):
+    folder = shared / "reference/families/demucs_files"
+    separator, expected = (
+        stemsmith.load(folder / name, device="cpu"),
+        safetensors.torch.load_file(folder / "expected.safetensors"),
+    )
+    with torch.no_grad():
+        found = agreement(expected["output"], separator.model(expected["mixture"]))
+    print(f"{found:.0f} dB")
+    assert found > 100 and separator.stems == ["drums", "bass", "other", "vocals"]
+
+
 def test_community_configs_build_the_published_parameters(shared, caplog):
     files = sorted((shared / "reference/community").glob("*.yaml"))
-    files += sorted(shared.glob("reference/family_configs/*scnet*.yaml"))
-    assert len(files) == 17
+    files += sorted(shared.glob("reference/family_configs/*.yaml"))
+    assert len(files) == 23
     for file in files:
         expected = json.loads(file.with_suffix(".shapes.json").read_text())
         config = stemsmith.load_config(file)
         assert config.training.model_type == expected["model_type"], file.name
         assert shapes(config) == expected["shapes"], file.name
-    assert not caplog.records
+    assert ["is taken as the target" in it.message for it in caplog.records] == [True]
 
 
 @pytest.mark.parametrize(
@@ -84,13 +101,18 @@ def test_full_recipes_have_the_published_size(shared, recipe, published):
 def test_valid_gives_msst_scores(shared, cli, tmp_path):
     trained = shared / "reference/trained"
     paths = ["--config_path", trained / "config.yaml", "--start_check_point", trained / "weights.ckpt"]
-    outcome = cli("valid", *paths, "--valid_path", shared / "data/songs/test", "--report", tmp_path, "--force_cpu")
+    song = "MusicDelta_Rockabilly"  # the others take five times as long, and all by the same code
+    outcome = cli(
+        "valid", *paths, "--valid_path", shared / "data/songs/test" / song, "--report", tmp_path, "--force_cpu"
+    )
     assert outcome.status == 0
+    ours, theirs = (json.loads((it / "scores.json").read_text()) for it in (tmp_path, trained))
+    assert {stem: it["sdr"] for stem, it in ours["songs"][song].items()} == pytest.approx(theirs[song], abs=0.05)
 
-    scores = json.loads((tmp_path / "scores.json").read_text())
-    for song, stems in json.loads((trained / "scores.json").read_text()).items():
-        assert {stem: it["sdr"] for stem, it in scores["songs"][song].items()} == pytest.approx(stems, abs=0.05)
-    assert scores["baseline"]["mean"]["sdr"] == pytest.approx(0.69, abs=0.005)
+
+def test_doing_nothing_scores_what_it_does_in_msst(shared):
+    scores = stemsmith.validate(gains_separator([0.25] * 4, audio={"chunk_size": 2**18}), shared / "data/songs/test")
+    assert scores["mean"]["sdr"] == pytest.approx(scores["baseline"]["mean"]["sdr"]) == pytest.approx(0.69, abs=0.005)
 
 
 def test_msst_training_checkpoint_opens_with_the_yaml_beside_it(shared):

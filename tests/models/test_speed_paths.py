@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import stemsmith
 from stemsmith.losses import modulus
 from stemsmith.losses.loss import build_loss
-from stemsmith.models.band_split import network
+from stemsmith.models.band_split import tiles
 from stemsmith.models.band_split.band_layers import BandSplit, MaskEstimator
 from stemsmith.models.blocks import recompute
 from stemsmith.models.blocks.stft import STFT
@@ -131,7 +131,7 @@ def test_tiles_change_nothing(model_type, monkeypatch):
     for training in True, False:
         whole = output_and_gradients(model.train(training), mixture)
         with monkeypatch.context() as patch:
-            patch.setattr(network, "TILE", 700)
+            patch.setattr(tiles, "TILE", 700)
             assert all(agreement(*pair) > 100 for pair in zip(whole, output_and_gradients(model, mixture), strict=True))
 
 

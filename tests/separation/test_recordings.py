@@ -40,6 +40,23 @@ def files_in(folder):
     return {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
 
 
+@given(length=st.integers(1, 400), overlap=st.sampled_from([1, 4 / 3, 4]), window=st.sampled_from(["flat", "triangle"]))
+def test_the_windows_of_demucs_weigh_and_pad_as_stated(length, overlap, window):
+    def network(chunk):
+        return chunk.cumsum(1)[None]
+
+    audio, total, weights = noise(2, length), np.zeros((1, 2, length)), np.zeros(length)
+    shape = np.minimum(np.arange(1, 100), np.arange(99, 0, -1)) if window == "triangle" else np.ones(99)
+    for start in range(0, length, int(99 // overlap)):
+        size = min(99, length - start)
+        lead = (99 - size) // 2 if window == "triangle" else 0
+        chunk = np.pad(audio, ((0, 0), (99, 99)))[:, 99 + start - lead :][:, :99]
+        total[..., start : start + size] += network(chunk)[..., lead : lead + size] * shape[:size]
+        weights[start : start + size] += shape[:size]
+    found = overlap_add(lambda it: map(network, it), windows([audio], 50, 50), chunk=99, overlap=overlap, window=window)
+    np.testing.assert_allclose(join(found), total / weights, atol=1e-5)
+
+
 @given(length=st.integers(1, 3000), block=st.integers(1, 700), overlap=st.integers(1, 4))
 def test_the_size_of_blocks_changes_nothing(length, block, overlap):
     def through(blocks):

@@ -31,6 +31,10 @@ class Remote:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
+def is_address(text: str) -> bool:
+    return text.lower().startswith(("hf://", "http://", "https://"))
+
+
 def without_secrets(url: str) -> str:
     """A URL less its user, password and query. Any other text comes back as it is."""
     match = re.match(r"(https?://)(?:[^/]*@)?([^?#]*)", url, re.IGNORECASE)

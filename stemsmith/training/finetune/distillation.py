@@ -18,12 +18,13 @@ from stemsmith.audio.finding import is_recording
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.writing import write_audio
 from stemsmith.checkpoints.weights import fingerprint
-from stemsmith.config.loading import separation_chunk
+from stemsmith.config.loading import separation_method
 from stemsmith.config.stems import output_stems
 from stemsmith.data.index.file_index import Indexed, index_files
 from stemsmith.data.index.layouts import Source
 from stemsmith.data.index.songs import Song, SongIndex, Stem
 from stemsmith.data.index.stem_names import MIXTURE, stem_key
+from stemsmith.separation.ensemble import Ensemble
 from stemsmith.separation.loading import load
 from stemsmith.separation.separator import NonFiniteOutput, Separator
 from stemsmith.utils.cache import cache_folder
@@ -87,8 +88,10 @@ class _Teacher:
         self.parts, self.rate = [*self.recipes, REMAINDER], config.audio.sample_rate
         own = self.separator.config
         network = dict(sorted(plain(own.model).items()))  # the order of its keys must not cost the cache
-        method = plain([network, own.audio.sample_rate, separation_chunk(own), own.inference.num_overlap])
-        method += [own.inference.normalize, self.separator.stems, self.recipes, self.rate]
+        method = plain([network, own.audio.sample_rate, *separation_method(own)])
+        method += [self.separator.stems, self.recipes, self.rate]
+        if isinstance(self.separator, Ensemble):
+            method.append(self.separator.blend)
         self.folder = cache_folder("teachers") / _digest(fingerprint(self.separator.model.state_dict()), method)
 
     def has_split(self, song: Path) -> bool:

@@ -71,7 +71,7 @@ def _asked(checkpoint: Checkpoint | None, trainer: Trainer) -> dict[str, Any]:
     for flag, key in _KEYS.items():
         if not run[flag]:
             continue
-        if checkpoint is None or checkpoint.config is not None:
+        if checkpoint is None or "format_version" in checkpoint.extras:
             raise UserError(
                 f"--{flag} needs one of MSST's checkpoints as --start_check_point. For our own, use --resume."
             )

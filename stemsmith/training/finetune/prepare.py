@@ -15,7 +15,7 @@ from stemsmith.checkpoints.lora_options import LORALIB_KEYS, resolve_options
 from stemsmith.checkpoints.transfer import belongs_to_stems
 from stemsmith.checkpoints.weights import load_weights
 from stemsmith.config.loading import trains_lora
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import network_stems
 from stemsmith.models.factory import CUSTOM
 from stemsmith.models.spec import is_position_table, spec_of
 from stemsmith.training.finetune.freezing import freeze, frozen_modules
@@ -105,7 +105,7 @@ def _from_adapter(model: nn.Module, start: Checkpoint, config: ConfigDict) -> Pr
     saved = read_adapter(config.run.lora_checkpoint_peft)
     require_same_network(saved.checkpoint if saved.checkpoint.config else start, config)
     trainable = [it for it in model.parameters() if it.requires_grad]
-    lora, base = saved.attach(model, len(output_stems(config)), start)
+    lora, base = saved.attach(model, len(network_stems(config)), start)
     lora.require_effect(model, _trial_mixture(config))
     if trains_lora(config):
         notes = ["The adapter keeps its own settings, so the lora section is ignored."] if len(config.lora) else []

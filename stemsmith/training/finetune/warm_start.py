@@ -19,7 +19,7 @@ from stemsmith.checkpoints.transfer import (
     transfer,
 )
 from stemsmith.checkpoints.weights import Weights, difference, named_like
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import network_stems
 from stemsmith.models.spec import Spec, spec_of
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.names import is_within, select
@@ -40,7 +40,7 @@ class WarmStart:
 
 
 def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> WarmStart:
-    run, stems = config.run, output_stems(config)
+    run, stems = config.run, network_stems(config)
     tensors, weights = model.state_dict(keep_vars=True), named_like(model, checkpoint)
     strict, spec, count = run.load_only_compatible_weights, spec_of(model), count_stems(model, len(stems), weights)
     trained = trained_config(checkpoint)
@@ -108,10 +108,10 @@ def _source_stems(
         if len({name.casefold() for name in given}) != count or len(given) != count:
             raise UserError(f"{heads}, but --source_stems is {' '.join(given)}. Give each a name of its own, in order.")
         return given, "by --source_stems"
-    if trained and len(names := output_stems(trained[0])) == count:
+    if trained and len(names := network_stems(trained[0])) == count:
         return names, f"by {trained[1].name}"
-    if len(output_stems(config)) == count:
-        return output_stems(config), "assumed, as nothing names them; else give --source_stems"
+    if len(network_stems(config)) == count:
+        return network_stems(config), "assumed, as nothing names them; else give --source_stems"
     raise UserError(f"{heads}, and nothing says for which stems. Name them, in order, with --source_stems.")
 
 

@@ -1,0 +1,1 @@
+"""MSST's plain conformer, whose tokens are whole frames."""

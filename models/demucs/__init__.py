@@ -1,0 +1,1 @@
+"""Hybrid Transformer Demucs, the fourth version of Demucs."""

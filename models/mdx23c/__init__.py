@@ -1,0 +1,1 @@
+"""MDX23C, also called TFC-TDF U-Net v3."""

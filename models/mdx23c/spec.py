@@ -1,0 +1,108 @@
+"""MDX23C's one type. The defaults are the published size."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from stemsmith.models.options import Rules, check_rules, check_stft
+from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
+from stemsmith.utils.fields import Field, Section, boolean, integer, keyword, several, text
+from stemsmith.utils.log import log
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+    from torch import nn
+
+
+def norm_groups(name: str) -> int:
+    return int(match[1]) if (match := re.fullmatch(r"GroupNorm(\d+)", name)) else 0
+
+
+def _norm(value: Any) -> str:
+    name = text(value).strip()
+    if name in ("BatchNorm", "InstanceNorm") or norm_groups(name):
+        return name
+    if "GroupNorm" in name:
+        raise ValueError("GroupNorm with its number of groups, such as GroupNorm8")
+    if name.lower() not in ("identity", "none"):
+        log.warning(f"model.norm is {name}, which as in MSST means no norm. Try InstanceNorm, BatchNorm or GroupNorm8.")
+    return "Identity"
+
+
+def _activation(value: Any) -> str:
+    if not re.fullmatch(r"gelu|relu|elu(\d+\.?\d*|\.\d+)?", name := keyword(value)):
+        raise ValueError("gelu, relu, or elu with its alpha, such as elu1.0")
+    return "elu1.0" if name == "elu" else name
+
+
+_OPTIONS = {
+    "n_fft": Field(integer(2), 8192),
+    "hop_length": Field(integer(), 1024),
+    "dim_f": Field(integer(), 4096),
+    "num_subbands": Field(integer(), 4),
+    "num_channels": Field(integer(), 128),
+    "growth": Field(integer(0), 128),
+    "num_scales": Field(integer(1, 12), 5),
+    "scale": Field(several(integer(), tuple), (2, 2)),
+    "num_blocks_per_scale": Field(integer(), 2),
+    "bottleneck_factor": Field(integer(), 4),
+    "norm": Field(_norm, "InstanceNorm", none_is_text=True),
+    "act": Field(_activation, "gelu"),
+    RECOMPUTE: Field(boolean, False),
+}
+
+
+class MDX23CSpec(FamilySpec):
+    def build(self, config: "ConfigDict") -> "nn.Module":
+        from stemsmith.models.mdx23c.network import MDX23C
+
+        stems = 1 if config.training.target_instrument else len(config.training.instruments)
+        return MDX23C(config.model, config.audio.num_channels, stems)
+
+    def tiny(self, channels: int) -> dict[str, Any]:
+        sizes = {"num_channels": 16, "growth": 8, "num_scales": 1, "num_blocks_per_scale": 1}
+        return {"n_fft": 256, "hop_length": 128, "dim_f": 128, "num_subbands": 2, **sizes}
+
+    def settle(self, config: Sections) -> None:
+        check_stft(config["model"], "n_fft", "n_fft", "hop_length")
+        check_rules(config["model"], self._rules(config["model"]))
+
+    def _rules(self, model: dict[str, Any]) -> Rules:
+        yield "scale", len(model["scale"]) == 2, "must have two values: along time, and along frequency"
+        bins, step = model["n_fft"] // 2 + 1, model["num_subbands"] * model["scale"][1] ** model["num_scales"]
+        yield "dim_f", model["dim_f"] <= bins, f"an FFT of {model['n_fft']} has only {bins} bins"
+        yield "dim_f", model["dim_f"] % step == 0, f"the subbands and the scales need a multiple of {step}"
+        lowest = model["dim_f"] // step
+        yield "bottleneck_factor", model["bottleneck_factor"] <= lowest, f"the lowest level has only {lowest} bins"
+        groups = norm_groups(model["norm"]) or 1
+        for key in "num_channels", "growth":
+            yield key, model[key] % groups == 0, f"{model['norm']} needs a multiple of {groups}"
+
+    def recognises(self, shapes: Shapes) -> bool:
+        return has_part(shapes, "encoder_blocks.0.tfc_tdf.")
+
+    def traits(self, shapes: Shapes) -> dict[str, object]:
+        first, last = shapes.get("first_conv.weight"), shapes.get("final_conv.2.weight")
+        if not (first and last and (down := shapes.get("encoder_blocks.0.downscale.conv.2.weight"))):
+            return {}
+        return {
+            "model.num_channels": first[0],
+            "model.growth": down[0] - first[0],
+            "model.num_scales": count_matches(shapes, r"encoder_blocks\.(\d+)\."),
+            "model.num_blocks_per_scale": count_matches(shapes, r"bottleneck_block\.blocks\.(\d+)\."),
+            "the number of stems": last[0] // first[1],
+        }
+
+
+SPECS = {
+    "mdx23c": MDX23CSpec(
+        options=Section(_OPTIONS),
+        msst_keys={f"audio.{key}": f"model.{key}" for key in ("n_fft", "hop_length", "dim_f")},
+        hop_key="hop_length",
+        unshaped_keys=("n_fft", "hop_length", "act", "norm"),
+        unexported={RECOMPUTE: None},
+        default_loss="masked_loss",
+        trunk="decoder_blocks",
+        blocks=("TfcTdfBlock",),
+        stem_axes={"final_conv.2.weight": 0},
+    )
+}

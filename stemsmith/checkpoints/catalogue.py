@@ -1,0 +1,120 @@
+"""The list of published models: the shipped one, and a user's own. A name, once released, keeps its meaning."""
+
+import os
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from stemsmith.config.yaml_text import read_yaml
+from stemsmith.utils.downloads.http import is_address
+from stemsmith.utils.errors import UserError, did_you_mean
+from stemsmith.utils.fields import REQUIRED, Field, boolean, integer, keyword, parse_field, several, text, within
+
+SHIPPED = Path(str(resources.files("stemsmith.configs")), "published", "catalogue.yaml")
+
+
+@dataclass(frozen=True)
+class Score:
+    test_set: str
+    source: str
+    sdr: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    model_type: str | None
+    authors: list[str]
+    job: str
+    stems: list[str]
+    date: str | None
+    note: str | None
+    weights: str
+    config: str | None
+    sha256: str | None
+    bytes: int | None
+    needs_browser: bool
+    scores: list[Score]
+
+    @property
+    def words(self) -> str:
+        """What a search looks in."""
+        parts = self.name, self.model_type, *self.authors, self.job, *self.stems, self.note
+        return searchable(" ".join(filter(None, parts)))
+
+
+def _sha256(value: Any) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", digest := keyword(value)):
+        raise ValueError("64 hexadecimal digits")
+    return digest
+
+
+def _score(value: Any) -> Score:
+    try:
+        sdr = {stem: within(-999, 999)(it) for stem, it in value["sdr"].items()}
+        return Score(text(value["test_set"]), text(value["source"]), sdr)
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise ValueError("with a test_set, a source, and an sdr for each stem") from None
+
+
+_FIELDS = {
+    "model_type": Field(keyword),
+    "authors": Field(several(text), []),
+    "job": Field(keyword, "separation"),
+    "stems": Field(several(text), []),
+    "date": Field(text),
+    "note": Field(text),
+    "weights": Field(text, REQUIRED),
+    "config": Field(text),
+    "sha256": Field(_sha256),
+    "bytes": Field(integer()),
+    "needs_browser": Field(boolean, False),
+    "scores": Field(several(_score), []),
+}
+
+
+def catalogue() -> dict[str, Published]:
+    """The user's entries win, so that a name which a later release adds cannot change theirs."""
+    own = os.environ.get("STEMSMITH_CATALOGUE")
+    return _shipped() | (_read(Path(own).expanduser()) if own else {})
+
+
+def searchable(words: str) -> str:
+    """So that `de-reverb` finds `dereverb`, and `Mel-Band` finds `mel_band`."""
+    return re.sub(r"[-_]", "", words.casefold())
+
+
+def nearest_names(name: str, cutoff: float = 0.6) -> str:
+    """A sentence to append, or nothing."""
+    near = get_close_matches(name.lower(), list(catalogue()), n=3, cutoff=cutoff)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+@cache
+def _shipped() -> dict[str, Published]:
+    return _read(SHIPPED)
+
+
+def _read(file: Path) -> dict[str, Published]:
+    entries = read_yaml(file, as_text=True) or {}
+    if not isinstance(entries, dict):
+        raise UserError(f"{file} is not a catalogue. Write each model's name, and under it its `key: value` lines.")
+    return {name: _entry(name, values, file) for name, values in entries.items()}
+
+
+def _entry(name: str, values: Any, file: Path) -> Published:
+    if not re.fullmatch(r"[\w-]+", str(name)) or not isinstance(values, dict):
+        raise UserError(f"{file}: {name} must be a name of letters, digits, _ and -, with `key: value` lines under it.")
+    for key in values.keys() - _FIELDS.keys():
+        raise UserError(f"{file}: {name}.{key} is not a key of the catalogue.{did_you_mean(str(key), _FIELDS)}")
+    if not values.get("weights"):
+        raise UserError(f"{file}: {name} has no weights. Add their address.")
+    fields = {key: parse_field(f"{file}: {name}.{key}", it, values.get(key)) for key, it in _FIELDS.items()}
+    for key in "weights", "config":
+        if fields[key] and not is_address(fields[key]):
+            fields[key] = str(file.parent / Path(fields[key]).expanduser())
+    return Published(name, **fields)
