@@ -2,6 +2,7 @@
 
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -13,6 +14,8 @@ def use_peers():
     if not (ROOT / ".peers/installed").exists():
         sys.exit("Run `make peers` first.")
     sys.path.append(str(ROOT / ".peers"))
+    # MSST's HTDemucs imports a filter from openunmix, which needs torchaudio. Demucs has a copy of that filter.
+    sys.modules["openunmix.filtering"] = import_module("demucs.wiener")
 
 
 def alternate(contenders, rounds=5):

@@ -10,6 +10,8 @@ import torch
 
 import stemsmith
 from benchmarks.common import use_peers
+from benchmarks.peer_models import InSplifft, in_demucs
+from stemsmith.config.stems import output_stems
 from stemsmith.data.batches import Batch
 from stemsmith.models.compiling import compile_blocks
 from stemsmith.training.trainer import Trainer
@@ -23,13 +25,17 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 def stems_for(config):
     shape = config.training.batch_size, len(config.training.instruments), 2, config.audio.chunk_size
     stems = 0.1 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    return stems.sum(dim=1).to(DEVICE), stems[:, : config.model.num_stems].to(DEVICE)
+    return stems.sum(dim=1).to(DEVICE), stems[:, : len(output_stems(config))].to(DEVICE)
 
 
 def build(tool, folder, config):
     if tool.startswith("ours"):
         keep_freed_memory()  # as the commands do
         model = stemsmith.build_model(config)
+    elif tool == "demucs":
+        return in_demucs(folder, config).to(DEVICE)
+    elif tool == "splifft":
+        return InSplifft(folder, config).to(DEVICE)
     else:
         use_peers()
         found = config.training.model_type, str(folder / "config.yaml")
@@ -63,7 +69,12 @@ def stepping(tool, model, config):
     optimizer = torch.optim.Adam(model.parameters(), config.training.lr)
 
     def work():
-        loss = model.train()(mixture, target) if config.model.num_stems > 1 else _one_stem_loss(model, mixture, target)
+        if config.training.loss == "l1_loss":
+            loss = (model.train()(mixture).view_as(target) - target).abs().mean()
+        elif config.model.num_stems > 1:
+            loss = model.train()(mixture, target)
+        else:
+            loss = _one_stem_loss(model, mixture, target)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -85,7 +96,7 @@ def _one_stem_loss(model, mixture, target):
 
 def _serve(task, tool, folder, pipe):
     precision = next((it for it in ("bf16", "fp16") if it in tool), "fp32")
-    config = stemsmith.load_config(folder / "config.yaml", {"training.precision": precision})
+    config = stemsmith.load_config(folder / "ours.yaml", {"training.precision": precision})
     work = task(tool, build(tool, folder, config), config)
     pipe.send("ready")
     while pipe.recv():

@@ -1,48 +1,147 @@
-"""Exports SCNets of several sizes and options, and runs them in msst 0.1.0. Needs `make peers`."""
+"""Our networks beside the peers' own, on the same weights. Needs `make peers`. Name parts to run only those.
+
+options: other sizes and options, exported and run in the peer
+songs:   a short LoRA fine-tune, exported, and a whole test song separated by both
+"""
 
 import logging
+import sys
 import tempfile
 from pathlib import Path
 
+import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import use_peers
+from benchmarks.common import SONGS, use_peers
+from benchmarks.peer_models import InSplifft, in_demucs, in_msst
 from stemsmith.checkpoints.export import export
 from tests.helpers import STEMS, agreement
 
-SMALL = {"dims": [4, 16, 24], "nfft": 1024, "win_size": 1024, "hop_size": 256, "num_dplayer": 2}
+SCNET = {"dims": [4, 16, 24], "nfft": 1024, "win_size": 1024, "hop_size": 256, "num_dplayer": 2}
+MDX23C = {"n_fft": 1024, "hop_length": 256, "dim_f": 384, "num_channels": 8, "growth": 4, "num_scales": 2}
+DEMUCS = {"channels": 8, "nfft": 2048, "t_layers": 3, "t_heads": 2}
+CONFORMER = {"n_fft": 256, "hop_length": 64, "embed_dim": 24, "depth": 2, "heads": 3, "dim_head": 8}
+ROFORMER = {"dim": 16, "depth": 3, "heads": 2, "dim_head": 8, "stereo": True, "use_value_residual_learning": True}
 CASES = {
-    "scnet": [
+    "scnet": (
+        SCNET,
         {},
         {"audio_channels": 1, "dims": [2, 8, 12, 16], "expand": 2, "normalized": False, "win_size": 800},
         {"band_SR": [0.23, 0.37, 0.4], "band_stride": [1, 4, 4], "band_kernel": [5, 4, 4], "compress": 2.5},
-    ],
-    "scnet_masked": [{}, {"hop_size": 441, "conv_depths": [0, 2, 1], "conv_kernel": 5, "num_dplayer": 4}],
-    "scnet_tran": [{}, {"tran_rotary_embedding_dim": 8, "tran_dim_head": 24, "tran_heads": 2, "tran_depth": 2}],
+    ),
+    "scnet_masked": (SCNET, {}, {"hop_size": 441, "conv_depths": [0, 2, 1], "conv_kernel": 5, "num_dplayer": 4}),
+    "scnet_tran": (SCNET, {}, {"tran_rotary_embedding_dim": 8, "tran_dim_head": 24, "tran_heads": 2, "tran_depth": 2}),
+    "mdx23c": (
+        MDX23C,
+        {"norm": "BatchNorm", "act": "relu", "num_subbands": 1, "scale": [1, 2]},
+        {"norm": "GroupNorm4", "act": "elu0.5", "scale": [4, 2], "bottleneck_factor": 5},
+        {"norm": "None", "num_blocks_per_scale": 3, "dim_f": 513, "num_subbands": 3, "scale": [2, 3]},
+    ),
+    "htdemucs": (
+        DEMUCS,
+        {"num_subbands": 2, "dconv_mode": 2, "bottom_channels": 48, "t_cross_first": True, "t_emb": "cape"},
+        {"nfft": 1024, "t_emb": "scaled", "norm_starts": 1, "context_enc": 1, "context": 0, "dconv_depth": -3},
+        {"audio_channels": 1, "cac": False, "rewrite": False, "t_norm_first": False, "t_gelu": False, "freq_emb": 0},
+        {"t_layers": 0, "channels_time": 16, "depth": 3, "growth": 1.5, "norm_starts": 0, "norm_groups": 2},
+        {"t_norm_in": False, "t_norm_in_group": 2, "t_group_norm": 4, "t_layer_scale": False, "t_norm_out": False},
+        {"kernel_size": 4, "stride": 2, "use_train_segment": True, "segment": 1, "t_weight_pos_embed": 0.5},
+    ),
+    "conformer": (
+        CONFORMER,
+        {"hop_length": 13, "conv_kernel_size": 4, "ff_mult": 1},  # more frames than there are distances
+        {"in_channels": 1, "win_length": 200, "conv_expansion_factor": 3},
+    ),
+    "bs_roformer_experimental": (ROFORMER, {"skip_connection": True}, {"use_value_residual_learning": False}),
+    "mel_band_roformer_experimental": (ROFORMER, {"num_bands": 20, "time_transformer_depth": 1}),
 }
+ONLY_LENGTHS = {"mdx23c": [31 * 256], "mel_band_roformer_experimental": [8192]}  # MSST's come out shorter otherwise
+RECIPES = {
+    "mdx23c": ("mdx23c_small", {}),
+    "htdemucs": ("htdemucs_small", {"inference.num_overlap": 4}),
+    "conformer": ("conformer_small", {}),
+    "value residuals": ("bs_roformer_small", {"model.use_value_residual_learning": True}),
+}
+HEADS = "axial", "hyperace_v1", "hyperace_v2"
 
 
 @torch.no_grad()
-def compare(model_type, options, folder):
-    from msst.utils.settings import get_model_from_config
+def stirred(config):
+    """New weights hide mistakes, where a gain is nearly 0 or a norm does nothing."""
+    model = stemsmith.build_model(config)
+    for parameter in (it for it in model.parameters() if it.ndim == 1 and it.requires_grad):
+        parameter.add_(0.2 * torch.randn_like(parameter))
+    model(torch.randn(2, config.audio.num_channels, 8192))  # for BatchNorm
+    return model.eval()
 
-    config = stemsmith.load_config(
-        {"model": SMALL | options, "training": {"instruments": STEMS[:3]}}, model_type=model_type
+
+@torch.no_grad()
+def options(folder):
+    for model_type, (small, *variants) in CASES.items():
+        for number, own in enumerate(variants):
+            sections = {"model": small | own, "training": {"instruments": STEMS[:3]}}
+            config, out = stemsmith.load_config(sections, model_type=model_type), folder / f"{model_type}{number}"
+            export([(ours := stirred(config), config)], out)
+            theirs, _ = in_msst(out, model_type)
+            assert list(theirs.state_dict()) == list(ours.state_dict())  # MSST's optimizer state goes by this order
+            lengths = ONLY_LENGTHS.get(model_type, [7936, 9000, 9473])
+            mixtures = [0.1 * torch.randn(2, config.audio.num_channels, samples) for samples in lengths]
+            print(f"{min(agreement(theirs(it), ours(it)) for it in mixtures):.0f} dB", model_type, own, flush=True)
+
+
+def songs(folder):
+    from demucs.apply import apply_model
+    from demucs.states import load_model
+    from msst.utils.model_utils import demix
+
+    parts = sorted((SONGS / "test/MusicDelta_Rockabilly").glob("*.flac"))
+    song = sum(soundfile.read(file, dtype="float32")[0] for file in parts).T.copy()
+
+    def report(name, separator, theirs):
+        ours = separator.separate(song)
+        print(f"{min(agreement(theirs[it], ours[it]) for it in ours):.0f} dB", name, flush=True)
+
+    for name, (recipe, overrides) in RECIPES.items():
+        out = fine_tuned(folder / name, stemsmith.load_config(recipe, overrides))
+        separator = stemsmith.load(out, device="cpu")
+        model, config = in_msst(out, model_type := separator.config.training.model_type)
+        report(f"{name} in MSST", separator, demix(config, model, song, torch.device("cpu"), model_type))
+
+    config = stemsmith.load_config("htdemucs_small", {"audio.chunk_size": 88200})
+    model = in_demucs(folder / "htdemucs/out", config)
+    arguments = dict(zip(("args", "kwargs"), model._init_args_kwargs, strict=True))
+    package = {"klass": type(model), **arguments, "state": model.state_dict()}
+    torch.save(package, folder / "own.th")
+    mean, deviation = (mono := torch.from_numpy(song).mean(dim=0)).mean(), mono.std()
+    stems = apply_model(load_model(package), (torch.from_numpy(song)[None] - mean) / deviation, shifts=0)[0]
+    report(
+        "a .th in Demucs",
+        stemsmith.load(folder / "own.th", device="cpu"),
+        dict(zip(STEMS, stems * deviation + mean, strict=True)),
     )
-    ours = stemsmith.build_model(config).eval()
-    theirs, _ = get_model_from_config(model_type, str(export([(ours, config)], folder).with_name("config.yaml")))
-    theirs.load_state_dict(torch.load(folder / "model.ckpt"))
-    assert list(theirs.state_dict()) == list(ours.state_dict())  # MSST's optimizer state goes by this order
-    mixtures = [0.1 * torch.randn(2, config.audio.num_channels, samples) for samples in (4096, 5000, 5400)]
-    return min(agreement(theirs.eval()(it), ours(it)) for it in mixtures)
+
+    for head in HEADS:  # splifft's networks, in our chunks
+        settings = {"model.mask_head": head, "training.target_instrument": "vocals", "inference.num_overlap": 1}
+        config = stemsmith.load_config("bs_roformer_small", settings | {"audio.chunk_size": 131072})
+        out = fine_tuned(folder / head, config)
+        theirs = stemsmith.Separator(InSplifft(out, config), config, "cpu").separate(song)
+        report(f"{head} in splifft", stemsmith.load(out, device="cpu"), theirs)
+
+
+def fine_tuned(folder, config):
+    export([(stirred(config), config)], folder / "base")
+    short = {"num_epochs": 1, "num_steps": 4, "batch_size": 1, "valid_max_songs": 1, "valid_max_seconds": 1}
+    config = stemsmith.load_config(config, {f"training.{key}": it for key, it in short.items()})
+    start = {"start_check_point": folder / "base", "train_lora_peft": True, "device": "cpu", "num_workers": 0}
+    stemsmith.train(config, SONGS / "train", SONGS / "test", folder / "run", **start)
+    separator = stemsmith.load(folder / "run", device="cpu")
+    return export([(separator.model, separator.config)], folder / "out").parent
 
 
 if __name__ == "__main__":
     use_peers()
     logging.disable()
     torch.manual_seed(0)
-    for name, variants in CASES.items():
-        for options in variants:
-            with tempfile.TemporaryDirectory() as folder:
-                print(f"{compare(name, options, Path(folder)):.0f} dB", name, options)
+    for part in sys.argv[1:] or ("options", "songs"):
+        with tempfile.TemporaryDirectory() as scratch:
+            {"options": options, "songs": songs}[part](Path(scratch))

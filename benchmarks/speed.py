@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,10 +18,11 @@ from benchmarks.contenders import DEVICE, contender, separating, stepping
 from stemsmith.checkpoints.export import export
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.hardware import has_fast
-from tests.helpers import agreement
+from tests.helpers import agreement, save_config
 
 SMALL = SHARED / "reference/trained/config.yaml"
 KIM = SHARED / "reference/community/config_vocals_mel_band_roformer_kj.yaml"
+OTHERS = SHARED / "reference/family_configs"
 ROUNDS = 3
 HALVES = [f"ours in {it}" for it in ("bf16", "fp16") if has_fast(it, DEVICE)]
 
@@ -49,12 +51,13 @@ def race(task, source, tools, rounds=ROUNDS, **settings):
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         export([(stemsmith.build_model(config), config)], Path(folder))
+        save_config(config, Path(folder, "ours.yaml"))
         work = {tool: running.enter_context(contender(task, tool, Path(folder))) for tool in tools}
         runs = [{tool: once() for tool, once in work.items()} for _ in range(rounds + 1)]
     return config, {tool: [run[tool] for run in runs] for tool in tools}
 
 
-def compare(task, source, tools, **settings):
+def compare(task, source, tools, share_of_best=True, **settings):
     config, runs = race(task, source, tools, **settings)
     seconds = {tool: [it[0] for it in own[1:]] for tool, own in runs.items()}
     for tool, own in runs.items():
@@ -66,8 +69,23 @@ def compare(task, source, tools, **settings):
             line += f", agrees to {same:.0f} dB"
             assert same > 80 or tool in HALVES, f"{line}: not the same work"
         print(line, flush=True)
-    rate, best = operations(config, task is stepping) / statistics.median(seconds["ours"]), matmul_rate()
-    print(f"  ours runs at {rate / best:.0%} of the best matmul rate, {best / 1e9:.0f} GFLOP/s", flush=True)
+    if share_of_best:
+        rate, best = operations(config, task is stepping) / statistics.median(seconds["ours"]), matmul_rate()
+        print(f"  ours runs at {rate / best:.0%} of the best matmul rate, {best / 1e9:.0f} GFLOP/s", flush=True)
+
+
+def family(source, peers, chunk, **settings):
+    """A chunk's separation, and a step under the L1 loss on one of half the length."""
+    for task, samples in (separating, chunk), (stepping, chunk // 1024 * 512):
+        print(f" {task.__name__} {samples / 44100:.1f} s", flush=True)
+        fixed = {"audio.chunk_size": samples, "training.loss": "l1_loss", "training.normalize": False}
+        compare(task, source, ["ours", *peers], share_of_best=False, **fixed | settings)
+
+
+def variant(peer, **options):
+    sizes = {"dim": 256, "depth": 3, "stereo": True, "time_transformer_depth": 1, "freq_transformer_depth": 1}
+    training = {"instruments": ["vocals", "other"], "target_instrument": "vocals"}
+    family({"model": sizes | options, "training": training}, [peer], 176_128)
 
 
 def mamba():
@@ -93,6 +111,11 @@ CASES = {
     "separation": lambda: compare(separating, KIM, ["ours", "msst", "pymss-core", *HALVES]),
     "compiled_step": lambda: compare(stepping, SMALL, ["ours", "ours compiled"], **{"training.batch_size": 2}),
     "compiled_separation": lambda: compare(separating, KIM, ["ours", "ours compiled"], **CUT),
+    "mdx23c": lambda: family(OTHERS / "config_drumsep_mdx23c.yaml", ["msst"], 130_560),
+    "htdemucs": lambda: family(OTHERS / "config_musdb18_htdemucs.yaml", ["msst", "demucs"], 343_980),
+    "conformer": lambda: family(OTHERS / "config_musdb_conformers.yaml", ["msst"], 485_100),
+    "value_residual": lambda: variant("msst", use_value_residual_learning=True),
+    **{head: partial(variant, "splifft", mask_head=head) for head in ("axial", "hyperace_v1", "hyperace_v2")},
     "mamba": mamba,
     "start": start,
 }
