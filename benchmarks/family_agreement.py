@@ -57,7 +57,7 @@ CASES = {
 }
 ONLY_LENGTHS = {"mdx23c": [31 * 256], "mel_band_roformer_experimental": [8192]}  # MSST's come out shorter otherwise
 RECIPES = {
-    "mdx23c": ("mdx23c_small", {}),
+    "mdx23c": ("mdx23c_small", {"inference.batch_size": 1}),  # MSST fades all of a batch as it does its last chunk
     "htdemucs": ("htdemucs_small", {"inference.num_overlap": 4}),
     "conformer": ("conformer_small", {}),
     "value residuals": ("bs_roformer_small", {"model.use_value_residual_learning": True}),

@@ -87,7 +87,8 @@ class HTDemucs(nn.Module):
         for up, time_up in zip(self.decoder, self.tdecoder, strict=True):
             x_skip, rows, y_skip, length = skips.pop()
             x, joined = up(x + x_skip, rows)
-            y, _ = time_up(joined[:, :, 0] if y_skip is None else y + y_skip, length)
+            # Where the branches joined, the waveform's tokens are dropped, yet DDP wants a gradient for them.
+            y, _ = time_up(joined[:, :, 0] + 0 * y if y_skip is None else y + y_skip, length)
         return x, y
 
     def _exchange(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

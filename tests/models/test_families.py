@@ -133,6 +133,16 @@ def test_a_new_hyperace_head_leaves_a_trained_mask_nearly_as_it_was(base):
     assert agreement(output_of(trained), output_of(model)) > 25
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"nfft": 64}, {"t_norm_first": False, "t_emb": "scaled"}, {"t_layers": 0, "bottom_channels": 8, "cac": False}],
+)
+def test_every_trainable_part_of_an_unusual_htdemucs_gets_a_gradient(options):
+    model = stemsmith.build_model(tiny_config("htdemucs", model=options))
+    model(torch.randn(1, 2, 500)).square().mean().backward()
+    assert [name for name, it in model.named_parameters() if it.requires_grad and it.grad is None] == []
+
+
 def test_relative_attention_scores_each_pair_by_its_clamped_distance():
     attention, q, places = RelativeAttention(4, 2, 3), torch.randn(1, 2, 520, 3), torch.arange(520)
     by_pair = attention.rel_pos_emb((places[:, None] - places).clamp(-512, 512) + 512)
