@@ -30,7 +30,6 @@ def stems_for(config):
 
 def build(tool, folder, config):
     if tool.startswith("ours"):
-        keep_freed_memory()  # as the commands do
         model = stemsmith.build_model(config)
     elif tool == "demucs":
         return in_demucs(folder, config).to(DEVICE)
@@ -95,6 +94,7 @@ def _one_stem_loss(model, mixture, target):
 
 
 def _serve(task, tool, folder, pipe):
+    keep_freed_memory()  # as our commands do, and so for every tool
     precision = next((it for it in ("bf16", "fp16") if it in tool), "fp32")
     config = stemsmith.load_config(folder / "ours.yaml", {"training.precision": precision})
     work = task(tool, build(tool, folder, config), config)

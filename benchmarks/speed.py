@@ -7,18 +7,19 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import stemsmith
-from benchmarks.common import ROOT, SHARED, alternate
+from benchmarks.common import ROOT, SHARED, SONGS, alternate
 from benchmarks.contenders import DEVICE, contender, separating, stepping
 from stemsmith.checkpoints.export import export
 from stemsmith.utils.devices import describe_device
 from stemsmith.utils.hardware import has_fast
-from tests.helpers import agreement, save_config
+from tests.helpers import agreement, logged, save_config
 
 SMALL = SHARED / "reference/trained/config.yaml"
 KIM = SHARED / "reference/community/config_vocals_mel_band_roformer_kj.yaml"
@@ -74,6 +75,22 @@ def compare(task, source, tools, share_of_best=True, **settings):
         print(f"  ours runs at {rate / best:.0%} of the best matmul rate, {best / 1e9:.0f} GFLOP/s", flush=True)
 
 
+def through_train_py():
+    """All of our step, its loading and logging too, against msst's bare passes and update. They take turns."""
+    ratios = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            paths = ["--config_path", SMALL, "--data_path", SONGS / "train", "--valid_path", SONGS / "test"]
+            short = [f"training.{it}" for it in ("max_steps=8", "log_every=1", "valid_max_seconds=1")]
+            command = [sys.executable, "train.py", *paths, "--results_path", folder, "--set", *short]
+            subprocess.run(command, cwd=ROOT, capture_output=True, check=True)
+            clock = [row["seconds"] for row in logged(Path(folder))]
+        ours = statistics.median(after - before for before, after in pairwise(clock[1:-1]))
+        _, runs = race(stepping, SMALL, ["msst"], rounds=1, **{"training.batch_size": 2})
+        ratios.append(runs["msst"][1][0] / ours)
+    print(f"  {ours:.2f} s, {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+
+
 def family(source, peers, chunk, **settings):
     """A chunk's separation, and a step under the L1 loss on one of half the length."""
     for task, samples in (separating, chunk), (stepping, chunk // 1024 * 512):
@@ -107,6 +124,7 @@ def start():
 CUT = {"model.depth": 2}
 CASES = {
     "small_step": lambda: compare(stepping, SMALL, ["ours", "msst", *HALVES], **{"training.batch_size": 2}),
+    "train.py": through_train_py,
     "wide_step": lambda: compare(stepping, KIM, ["ours", "msst", *HALVES], **CUT),
     "separation": lambda: compare(separating, KIM, ["ours", "msst", "pymss-core", *HALVES]),
     "compiled_step": lambda: compare(stepping, SMALL, ["ours", "ours compiled"], **{"training.batch_size": 2}),

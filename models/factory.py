@@ -66,3 +66,13 @@ def build_network(config: "ConfigDict", import_path: str | None = None) -> "nn.M
     if config.model.get(RECOMPUTE) and not recomputes_itself:
         recompute_blocks(network, spec_of(network).blocks)
     return network
+
+
+def start_recomputing(network: "nn.Module") -> None:
+    """As if it had been built with that option. It needs `blocks` in its spec."""
+    from stemsmith.models.blocks.recompute import recompute_blocks
+
+    if getattr(spec_of(network), "recomputes_itself", False):
+        network.recompute = True  # type: ignore[assignment]
+    else:
+        recompute_blocks(network, spec_of(network).blocks)

@@ -29,7 +29,7 @@ class Spec:
     trunk: str = ""
     """The module that does most of the work. A warm start must fill it, and the recipes keep Muon to it."""
     blocks: tuple[str, ...] = ()
-    """The class names of its repeated blocks, which are compiled and recomputed one by one."""
+    """The class names of its repeated blocks, which are compiled, recomputed and sharded one by one."""
     heads: str | None = None
     """A `ModuleList` with one module for each stem."""
     stem_axes: Mapping[str, int] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class FamilySpec(Spec):
     coarse_loss_hops: bool = False
     """In the loss `default`, a hop is at least a quarter of its window."""
     recomputes_itself: bool = False
-    """Else the factory recomputes its `blocks`."""
+    """When its attribute `recompute` is true. Else the factory recomputes its `blocks`."""
 
     def build(self, config: "ConfigDict") -> "nn.Module":
         """Import the network here, and not at the top of the spec's file."""

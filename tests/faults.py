@@ -8,7 +8,7 @@ from torch import nn
 
 from tests.helpers import STEMS
 
-FAULTY = "tests.faults:Faulty"
+FAULTY, CRAMPED = "tests.faults:Faulty", "tests.faults:Cramped"
 
 
 class Faulty(nn.Module):
@@ -42,6 +42,15 @@ class Faulty(nn.Module):
         if kind.startswith("SIG"):
             signal.raise_signal(signal.Signals[kind])
         return output
+
+
+class Cramped(Faulty):
+    """`ROOM=2` lets it train on two examples at a time."""
+
+    def forward(self, mixture):
+        if self.training and len(mixture) > int(os.environ["ROOM"]):
+            torch.empty(2**55)
+        return super().forward(mixture)
 
 
 def faulty_config(**training):

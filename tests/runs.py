@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,18 @@ def started(*words, **environment):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def on_ranks(count, module, *words):
+    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={count}", "--master-addr=127.0.0.1"]
+    with started(*launcher, f"--master-port={free_port()}", "-m", module, *words, GLOO_SOCKET_IFNAME="lo") as process:
+        assert process.wait(600) == 0, process.output()
 
 
 def train_in_a_process(*flags, status=0, **environment):

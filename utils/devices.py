@@ -1,8 +1,8 @@
 """Where a model runs, and in what precision."""
 
-import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from ml_collections import ConfigDict
@@ -16,7 +16,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 def pick_device(name: str | torch.device = "auto", device_ids: Sequence[int] | None = None) -> torch.device:
     """`auto` is the best device present. `device_ids` chooses among GPUs, where CUDA is in use."""
     if device_ids and len(device_ids) > 1:
-        raise UserError("--device_ids names several GPUs, which only training and validation can use. Name one.")
+        raise UserError("--device_ids names several GPUs, but this can use only one. Name one.")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, index = str(name).partition(":")
@@ -49,6 +49,11 @@ def why_ids_are_unused(name: str, device_ids: Sequence[int] | None, device: torc
     return f"torch sees no CUDA GPU, so the {device.type.upper()} is used instead{sharing}"
 
 
+def as_current(device: torch.device) -> AbstractContextManager[object]:
+    """Each thread starts on GPU 0."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
 def limit_memory(device: torch.device, fraction: float | None) -> None:
     if fraction and device.type == "cuda":
         torch.cuda.set_per_process_memory_fraction(fraction, device)
@@ -71,7 +76,10 @@ def _cuda_device(index: int) -> torch.device:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within this process's affinity and its container's quota."""
+    import joblib  # slow to import
+
+    return joblib.cpu_count()
 
 
 def describe_device(device: torch.device) -> str:
@@ -93,7 +101,10 @@ def peak_memory_gib(device: torch.device) -> float | None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # The CPU's allocator, MPS and some CUDA libraries raise a plain RuntimeError.
-    in_words = any(words in str(error) for words in ("out of memory", "can't allocate memory", "ALLOC_FAILED"))
+    in_words = any(
+        words in str(error) for words in ("out of memory", "can't allocate memory", "ALLOC_FAILED", "bad_alloc")
+    )
+    in_words |= str(error) == "could not create a primitive"  # oneDNN, with no room for a kernel's code
     return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or (isinstance(error, RuntimeError) and in_words)
 
 

@@ -18,8 +18,14 @@ def keep_freed_memory() -> None:
 
     This changes the whole process, so the commands call it and the Python API does not.
     """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
+    if platform.libc_ver()[0] != "glibc":
+        return
+    import resource
+
+    mallopt = ctypes.CDLL(None).mallopt
+    if any(resource.getrlimit(it)[0] != resource.RLIM_INFINITY for it in (resource.RLIMIT_AS, resource.RLIMIT_DATA)):
+        mallopt(_M_MMAP_THRESHOLD, 2**17)  # what was kept would count against the cap, and leave a smaller pass no room
+    else:
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it takes
         mallopt(_M_TRIM_THRESHOLD, 2**30)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from stemsmith.models.band_split.batched import run_batched
-from stemsmith.models.blocks.layers import ScaledL2Norm
+from stemsmith.models.blocks.norm import ScaledL2Norm, for_matmul
 
 
 class BandSplit(nn.Module):
@@ -23,8 +23,9 @@ class BandSplit(nn.Module):
         runs = list(_runs(self.to_features, self.widths))
         parts = x.flatten(0, -2).split([len(embeds) * width for embeds, width in runs], dim=-1)
         tokens = [
-            run_batched(embeds, part.unflatten(-1, (-1, width)).transpose(0, 1)).transpose(0, 1)
+            batch.transpose(0, 1)
             for (embeds, width), part in zip(runs, parts, strict=True)
+            for batch in run_batched(embeds, part.unflatten(-1, (-1, width)).transpose(0, 1))
         ]
         return torch.cat(tokens, dim=1).unflatten(0, x.shape[:-1])
 
@@ -38,10 +39,8 @@ class MaskEstimator(nn.Module):
         self.to_freqs = nn.ModuleList(nn.Sequential(_tanh_mlp(dim, hidden, 2 * width), nn.GLU()) for width in widths)
 
     def forward(self, x: Tensor) -> Tensor:
-        runs = [heads for heads, _ in _runs(self.to_freqs, self.widths)]
-        parts = x.flatten(0, -3).transpose(0, 1).split([len(heads) for heads in runs])
-        masks = [run_batched(heads, part).transpose(0, 1).flatten(1) for heads, part in zip(runs, parts, strict=True)]
-        return torch.cat(masks, dim=-1).unflatten(0, x.shape[:-2])
+        masks = run_batched(list(self.to_freqs), for_matmul(x).flatten(0, -3).transpose(0, 1))
+        return torch.cat([it.transpose(0, 1).flatten(1) for it in masks], dim=-1).unflatten(0, x.shape[:-2])
 
     @torch.no_grad()
     def start_near(self, mask: float) -> None:

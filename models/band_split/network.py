@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from stemsmith.models.band_split.band_layers import BandSplit
 from stemsmith.models.band_split.tiles import along_third_axis, run
-from stemsmith.models.blocks.layers import ScaledL2Norm
+from stemsmith.models.blocks.norm import ScaledL2Norm
 from stemsmith.models.blocks.stft import STFT, require_channels
 
 Memory = dict[str, Tensor]

@@ -195,7 +195,7 @@ def _spec(block: Literal["roformer", "conformer", "mamba"], mel: bool = False) -
         variants=variants.TINY_HEADS if block == "roformer" and not mel else {},
         coarse_loss_hops=mel and block == "conformer",
         trunk="layers",
-        blocks=("TransformerBlock", "ConformerBlock", "MambaBlock", "MixingBlock"),
+        blocks=("TransformerBlock", "ConformerBlock", "MambaBlock", "FirstBlock", "MixingBlock"),
         recomputes_itself=True,  # tile by tile, and the heads too
         heads="mask_estimators",
         lora_targets=("layers.*",),

@@ -4,8 +4,9 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.models.blocks.conformer import ConformerBlock, Convolution
-from stemsmith.models.blocks.layers import FeedForward, ScaledL2Norm, Stack
+from stemsmith.models.blocks.layers import FeedForward, Stack
 from stemsmith.models.blocks.mamba import MambaBlock
+from stemsmith.models.blocks.norm import ScaledL2Norm
 from stemsmith.models.blocks.positions import Polar, Rotary
 from stemsmith.models.blocks.transformer import Attention, LinearAttention, TransformerBlock
 

@@ -4,6 +4,8 @@ As in published weights, those later blocks have no residual connection: each re
 `_experimental` types that holds even where the mixing is off.
 """
 
+from typing import cast
+
 import torch
 from ml_collections import ConfigDict
 from torch import Tensor, nn
@@ -11,9 +13,10 @@ from torch import Tensor, nn
 from stemsmith.models.band_split.network import BandSplitNetwork, Memory
 from stemsmith.models.band_split.tiles import along_third_axis
 from stemsmith.models.band_split.trunks import Trunk, linear_stacks, new_positions, transformer
-from stemsmith.models.blocks.layers import FeedForward, ScaledL2Norm, Stack
+from stemsmith.models.blocks.layers import FeedForward, Stack
+from stemsmith.models.blocks.norm import ScaledL2Norm, for_matmul
 from stemsmith.models.blocks.positions import Polar, Rotary
-from stemsmith.models.blocks.transformer import Attention
+from stemsmith.models.blocks.transformer import Attention, TransformerBlock
 
 
 class MixingAttention(Attention):
@@ -24,14 +27,14 @@ class MixingAttention(Attention):
             self._modules[name] = self._modules.pop(name)
 
     def forward(self, x: Tensor, first_values: Tensor) -> Tensor:  # type: ignore[override]
-        x = self.norm(x)
-        qk, v = self.split(self.to_qkv(x))
+        x = self.norm(for_matmul(x))
+        q, k, v = self.split(self.to_qkv(x))
         share = self.to_value_residual_mix(x).sigmoid()[..., None]
-        return self.attend(qk, v.lerp(first_values.view_as(v).to(v.dtype), share), self.to_gates(x))
+        return self.attend(q, k, v.lerp(first_values.view_as(v).to(v.dtype), share), gates=self.to_gates(x))
 
 
-class MixingBlock(nn.ModuleList):
-    def forward(self, x: Tensor, first_values: Tensor) -> Tensor:
+class MixingBlock(nn.Sequential):
+    def forward(self, x: Tensor, first_values: Tensor) -> Tensor:  # type: ignore[override]
         attention, feed_forward = self
         return feed_forward(attention(x, first_values) if isinstance(attention, MixingAttention) else attention(x))
 
@@ -40,16 +43,24 @@ class MixingStack(Stack):
     def forward(self, x: Tensor, first_values: Tensor) -> Tensor:  # type: ignore[override]
         for block in self.layers:
             x = block(x, first_values)
-        return self.norm(x).float()
+        return self.norm(x.float())
+
+
+class FirstBlock(TransformerBlock):
+    """Also returns its attention's values."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        attention = cast(Attention, self[0])
+        *_, values = attention.split(attention.to_qkv(attention.norm(for_matmul(x))))
+        return super().forward(x), values.flatten(2)
 
 
 class FirstStack(Stack):
-    """Puts out its first attention's values after each token's features."""
+    """Puts out its first block's values after each token's features."""
 
     def forward(self, x: Tensor) -> Tensor:
-        attention: Attention = self.layers[0][0]  # type: ignore[index]
-        _, values = attention.split(attention.to_qkv(attention.norm(x)))
-        return torch.cat((super().forward(x), values.flatten(2)), dim=-1)
+        x, values = self.layers[0](x)
+        return torch.cat((self.norm(self.layers[1:](x)), values), dim=-1)
 
 
 class ValueResidualNetwork(BandSplitNetwork):
@@ -68,10 +79,11 @@ def value_residual_trunk(model: ConfigDict, closing_norm: bool) -> Trunk:
     def stack(depth: int, positions: Rotary | Polar, is_first: bool) -> Stack:
         norm = ScaledL2Norm(model.dim) if closing_norm else None
         if is_first:
-            return FirstStack(list(transformer(model, depth, positions).layers), norm)
+            first, *others = transformer(model, depth, positions).layers
+            return FirstStack([FirstBlock(*first.children()), *others], norm)  # type: ignore[arg-type]
         sizes = model.dim, model.heads, model.dim_head, model.attn_dropout
         pairs = ([attention(*sizes, positions), FeedForward(model.dim, 4, model.ff_dropout)] for _ in range(depth))
-        return MixingStack(list(map(MixingBlock, pairs)), norm)
+        return MixingStack([MixingBlock(*pair) for pair in pairs], norm)
 
     return [
         [*linear_stacks(model, model.linear_transformer_depth, closing_norm), *(stack(*it, layer == 0) for it in axes)]

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from stemsmith.models.blocks.layers import FeedForward, ScaledL2Norm
+from stemsmith.models.blocks.layers import FeedForward
+from stemsmith.models.blocks.norm import ScaledL2Norm
 
 
 class _SwapLengthAndFeatures(nn.Module):

@@ -1,6 +1,7 @@
-"""Position embeddings that act on queries and keys together, as `(batch, length, 2, heads, dim_head)`."""
+"""Position embeddings that act on queries and keys, each as `(batch, length, heads, dim_head)`."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +11,7 @@ _THETA = 10_000
 
 
 def _angles(length: int, frequencies: Tensor) -> Tensor:
-    return torch.arange(length, device=frequencies.device, dtype=torch.float32)[:, None, None, None] * frequencies
+    return torch.arange(length, device=frequencies.device, dtype=torch.float32)[:, None, None] * frequencies
 
 
 class Rotary(nn.Module):
@@ -23,12 +24,39 @@ class Rotary(nn.Module):
         # A frozen parameter, not a buffer: MSST's optimizer state counts it.
         self.freqs = nn.Parameter(_THETA ** -(torch.arange(0, dim_head, 2) / dim_head), requires_grad=False)
 
-    def forward(self, qk: Tensor) -> Tensor:
-        if qk.shape[-1] > (turned := 2 * len(self.freqs)):
-            return torch.cat((self(qk[..., :turned].contiguous()), qk[..., turned:]), dim=-1)
-        angles = _angles(qk.shape[1], self.freqs)
-        pairs = torch.view_as_complex(qk.float().unflatten(-1, (-1, 2)))
-        return torch.view_as_real(pairs * torch.complex(angles.cos(), angles.sin())).flatten(-2).to(qk.dtype)
+    def forward(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        turned, angles = 2 * len(self.freqs), _angles(q.shape[1], self.freqs.detach())
+        cos, sin = angles.cos(), angles.sin()
+
+        def turn(x: Tensor) -> Tensor:
+            if x.shape[-1] > turned:
+                return torch.cat((turn(x[..., :turned].contiguous()), x[..., turned:]), dim=-1)
+            pairs = x.unflatten(-1, (-1, 2))
+            if x.dtype != torch.float32 or torch.compiler.is_compiling():
+                return _Turn.apply(pairs, cos[..., None], torch.stack((-sin, sin), dim=-1)).flatten(-2)
+            return torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(cos, sin)).flatten(-2)
+
+        return turn(q), turn(k)
+
+
+class _Turn(torch.autograd.Function):
+    """For 16 bits and for the compiler, which have no complex numbers.
+
+    In place, a product with an fp32 table is worked out in fp32 and makes no fp32 copy. Autograd's gradient would.
+    """
+
+    @staticmethod
+    def forward(pairs: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        return pairs.flip(-1).mul_(sin).addcmul_(pairs, cos)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        cos, sin = ctx.saved_tensors
+        return _Turn.forward(grad, cos, -sin), None, None
 
 
 class Polar(nn.Module):
@@ -42,7 +70,11 @@ class Polar(nn.Module):
         self.bias = nn.Parameter(torch.zeros(heads, dim_head))
         self.register_buffer("inv_freqs", _THETA ** -(torch.arange(dim_head) / dim_head))
 
-    def forward(self, qk: Tensor) -> Tensor:
-        offsets = torch.stack((torch.zeros_like(self.bias), self.bias.clamp(-2 * math.pi, 0)))  # only keys have one
-        magnitude, phase = F.softplus(qk.float()), _angles(qk.shape[1], self.inv_freqs) + offsets
-        return torch.cat((magnitude * phase.cos(), magnitude * phase.sin()), dim=-1).to(qk.dtype)
+    def forward(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        phase = _angles(q.shape[1], self.inv_freqs)
+        return _polar(q, phase), _polar(k, phase + self.bias.clamp(-2 * math.pi, 0))
+
+
+def _polar(x: Tensor, phase: Tensor) -> Tensor:
+    magnitude = F.softplus(x.float())
+    return torch.cat((magnitude * phase.cos(), magnitude * phase.sin()), dim=-1).to(x.dtype)

@@ -60,13 +60,14 @@ def _recomputed_forward(block: nn.Module, *inputs: Any, **options: Any) -> Any:
 
 def _checkpoint(module: nn.Module, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
     def contexts() -> tuple[Any, Any]:
-        return nullcontext(), _on_copies(module)
+        return nullcontext(), statistics_kept(module)
 
     return checkpoint(forward, *inputs, use_reentrant=False, context_fn=contexts, **options)
 
 
 @contextmanager
-def _on_copies(module: nn.Module) -> Iterator[None]:
+def statistics_kept(module: nn.Module) -> Iterator[None]:
+    """For a forward pass that BatchNorm must not learn from."""
     originals = [(norm, name, it) for norm in batch_norms(module) for name, it in norm.named_buffers()]
     for norm, name, buffer in originals:
         setattr(norm, name, buffer.clone())

@@ -6,20 +6,29 @@
 Axes: b batch, n length, h heads, p features of a head, s state, i and j places in a chunk.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 
 import torch
 from torch import Tensor
 
+from stemsmith.models.blocks.grid import within_grid
 from stemsmith.utils.log import log
+
+INSTALL_KERNEL = 'In the checkout, run pip install --no-build-isolation ".[mamba]".'
+_KERNEL_CHUNK = 256
 
 
 def scan(x: Tensor, dt: Tensor, a: Tensor, write: Tensor, read: Tensor) -> Tensor:
     """x is (b n h p), dt (b n h), a (h), and write and read (b n s). Returns (b n h p)."""
     if x.is_cuda and (kernel := cuda_kernel()):
+
+        def fused(x: Tensor, dt: Tensor, write: Tensor, read: Tensor) -> Tensor:
+            return kernel(x, dt, a, write[:, :, None], read[:, :, None], chunk_size=_KERNEL_CHUNK)
+
         with torch.cuda.device(x.device):  # Triton launches on the current device
-            return kernel(x, dt, a, write[:, :, None], read[:, :, None], chunk_size=256)
+            return within_grid(fused, x, dt, write, read, blocks_each=math.ceil(x.shape[1] / _KERNEL_CHUNK))
     with torch.autocast(x.device.type, enabled=False):  # long products of decays need fp32
         return chunked_scan(x.float(), dt.float(), a.float(), write.float(), read.float())
 
@@ -48,11 +57,11 @@ def chunked_scan(x: Tensor, dt: Tensor, a: Tensor, write: Tensor, read: Tensor, 
 
 @cache
 def cuda_kernel() -> Callable[..., Tensor] | None:
-    """mamba-ssm's kernel, where that extra is installed."""
+    """mamba-ssm's kernel, where that extra is installed. Else it says so, once."""
     try:
         from mamba_ssm.ops.triton.ssd_combined import mamba_chunk_scan_combined
     except (ImportError, OSError) as error:
-        if getattr(error, "name", None) != "mamba_ssm":
-            log.warning(f"mamba-ssm is installed but does not import ({error}). Using the PyTorch scan.")
+        cause = "is not installed" if getattr(error, "name", None) == "mamba_ssm" else f"does not import ({error})"
+        log.warning(f"mamba-ssm {cause}, so Mamba runs a slower scan that needs more memory. {INSTALL_KERNEL}")
         return None
     return mamba_chunk_scan_combined

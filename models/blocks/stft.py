@@ -33,11 +33,21 @@ class STFT(nn.Module):
         Top bins that are left out are silent.
         """
         first, size = (self.n_fft - len(self.window)) // 2, len(self.window)
-        frames = torch.fft.irfft(spectrum.mT, self.n_fft, norm="ortho" if self.normalized else "backward")
-        audio = _overlap_add(frames[..., first : first + size] * self.window, self.hop)
-        envelope = _overlap_add(self.window.square().expand(frames.shape[-2], -1), self.hop)
+        frames = irfft(spectrum.mT, self.n_fft, "ortho" if self.normalized else "backward")
+        audio = add_frames(frames[..., first : first + size] * self.window, self.hop)
+        envelope = add_frames(self.window.square().expand(frames.shape[-2], -1), self.hop)
         kept = slice(self.n_fft // 2 - first, self.n_fft // 2 - first + samples)
         return audio[..., kept] / envelope[kept]
+
+
+def irfft(spectrum: Tensor, size: int, norm: str) -> Tensor:
+    """Of any complex numbers. Bins with no mirror image must be real: a CPU ignores the rest, but cuFFT need not."""
+    if not spectrum.is_cpu:
+        bins = torch.arange(spectrum.shape[-1], device=spectrum.device)
+        has_mirror = 2 * bins % size != 0
+        kept = torch.stack((torch.ones_like(has_mirror), has_mirror), dim=-1)
+        spectrum = torch.view_as_complex(torch.view_as_real(spectrum) * kept)
+    return torch.fft.irfft(spectrum, size, norm=norm)
 
 
 def require_channels(mixture: Tensor, channels: int) -> None:
@@ -45,6 +55,6 @@ def require_channels(mixture: Tensor, channels: int) -> None:
         raise ValueError(f"Expected (batch, {channels}, samples), got {tuple(mixture.shape)}.")
 
 
-def _overlap_add(frames: Tensor, hop: int) -> Tensor:
+def add_frames(frames: Tensor, hop: int) -> Tensor:
     *leading, count, size = frames.shape
     return torch.ops.aten.unfold_backward(frames, (*leading, (count - 1) * hop + size), len(leading), size, hop)

@@ -1,10 +1,14 @@
 """Attention and the transformer block. Axes: b batch, n tokens, h heads, d features of a head."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stemsmith.models.blocks.layers import FeedForward, ScaledL2Norm
+from stemsmith.models.blocks.grid import attention_blocks, within_grid
+from stemsmith.models.blocks.layers import FeedForward
+from stemsmith.models.blocks.norm import ScaledL2Norm, for_matmul
 from stemsmith.models.blocks.positions import Polar, Rotary
 from stemsmith.models.blocks.recompute import into_matmul
 
@@ -23,20 +27,19 @@ class Attention(nn.Module):
         self.to_out = nn.Sequential(nn.Linear(heads * dim_head, dim, bias=False), nn.Dropout(dropout))
 
     def forward(self, x: Tensor) -> Tensor:
-        gates, qkv = into_matmul(self._project, x, dim=x.shape[-1])
-        return self.attend(*self.split(qkv), gates)
+        gates, qkv = into_matmul(self._project, for_matmul(x), dim=x.shape[-1])
+        return self.attend(*self.split(qkv), gates=gates)
 
-    def split(self, qkv: Tensor) -> tuple[Tensor, Tensor]:
-        """Queries and keys together, and values."""
-        qk, v = qkv.unflatten(-1, (3 * self.heads, -1)).split([2 * self.heads, self.heads], dim=2)
-        return qk, v
+    def split(self, qkv: Tensor) -> tuple[Tensor, ...]:
+        return qkv.unflatten(-1, (3, self.heads, -1)).unbind(2)  # b n h d
 
-    def attend(self, qk: Tensor, v: Tensor, gates: Tensor) -> Tensor:
-        q, k = getattr(self, self.positions_name)(qk.unflatten(2, (2, self.heads))).unbind(2)  # b n h d
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, *, gates: Tensor) -> Tensor:
+        q, k = getattr(self, self.positions_name)(q, k)
         # A copy, as a view of v would keep the unturned q and k alive until the backward pass.
         q, k, v = (it.transpose(1, 2) for it in (q, k, v.contiguous() if v.requires_grad else v))  # b h n d
-        dropout = self.dropout if self.training else 0.0
-        out = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=self.scale)
+        fused = partial(F.scaled_dot_product_attention, dropout_p=self.dropout * self.training, scale=self.scale)
+        # Along bands, the batch is all frames of all chunks.
+        out = within_grid(fused, q, k, v, blocks_each=attention_blocks(*q.shape[1:]))
         return self.to_out[1](into_matmul(self._merge_heads, out, gates, dim=len(self.norm.gamma)))
 
     def _project(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,9 +71,9 @@ class LinearAttention(nn.Module):
         return self.to_out(out.permute(0, 3, 1, 2))
 
 
-class TransformerBlock(nn.ModuleList):
+class TransformerBlock(nn.Sequential):
     def __init__(self, attention: Attention | LinearAttention, feed_forward: FeedForward) -> None:
-        super().__init__([attention, feed_forward])
+        super().__init__(attention, feed_forward)
 
     def forward(self, x: Tensor) -> Tensor:
         for branch in self:

@@ -11,8 +11,10 @@ import torch
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
-from stemsmith.models.blocks.layers import FeedForward, ScaledL2Norm, Stack
+from stemsmith.models.blocks.layers import FeedForward, Stack
+from stemsmith.models.blocks.norm import ScaledL2Norm
 from stemsmith.models.blocks.positions import Rotary
+from stemsmith.models.blocks.stft import irfft
 from stemsmith.models.blocks.transformer import Attention, TransformerBlock
 
 Path = Callable[[Tensor], Tensor]
@@ -76,5 +78,5 @@ class SeparationNet(nn.Module):
                 spectrum = torch.fft.rfft(x, norm="ortho")
                 x = torch.cat((spectrum.real, spectrum.imag), dim=1)
             else:
-                x = torch.fft.irfft(torch.complex(*x.chunk(2, dim=1)), norm="ortho")
+                x = irfft(torch.complex(*x.chunk(2, dim=1)), 2 * (x.shape[-1] - 1), "ortho")
         return x

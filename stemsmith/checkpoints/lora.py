@@ -44,6 +44,8 @@ class Lora:
             inject_adapter_in_model(LoraConfig(**options), model)
         except (ValueError, TypeError) as error:
             raise UserError(f"peft cannot use the lora section: {error}") from error
+        for name in self.targets:  # under autocast, peft would copy each input to fp32, only to be cast back
+            _layer(model, name).cast_input_dtype_enabled = False
         for name in self.in_full:
             model.get_submodule(name).requires_grad_(True)
         for parameter in frozen:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stemsmith import __version__
-from stemsmith.cli import check, compare, demo, ensemble, export, inference, models, train, valid
+from stemsmith.cli import check, compare, demo, ensemble, export, inference, models, selftest, train, valid
 from stemsmith.cli.flags import normalise, refuse_unknown
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.hardware import keep_freed_memory
@@ -22,11 +22,12 @@ COMMANDS = {
     "export": export,
     "models": models,
     "demo": demo,
+    "selftest": selftest,
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 1 where files were skipped, 2 for a user's mistake."""
+    """Returns the exit status: 1 where files were skipped or a check failed, 2 for a user's mistake."""
     parser = _Parser(prog="stemsmith", description="Train, score and run music source separators.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)

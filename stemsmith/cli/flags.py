@@ -121,7 +121,7 @@ def add_setup_flags(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(MODEL_TYPES)}, or package.module:Class (default: from the config or the weights)",
     )
     group.add_argument("--device", help="auto (default), cpu, cuda or mps")
-    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU; train and valid take several")
+    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU, or several to share the work")
     group.add_argument("--force_cpu", dest="device", action="store_const", const="cpu", help="the same as --device cpu")
     group.add_argument(
         "--precision", choices=["fp32", "bf16", "fp16"], help="default: the config's on a GPU, else fp32"
@@ -159,20 +159,18 @@ def warn_of_unused(args: argparse.Namespace, device: "torch.device", more: Mappi
         log.warning(line)
 
 
-def load_separator(args: argparse.Namespace, device: "str | torch.device | None" = None) -> "Separator":
-    """One model, or several as an ensemble, on `device` or else the one that the flags name."""
+def load_separator(args: argparse.Namespace, device: "torch.device") -> "Separator":
+    """One model, or several as an ensemble."""
     from stemsmith.separation.blend import Blend
     from stemsmith.separation.ensemble import Ensemble
     from stemsmith.separation.loading import load
     from stemsmith.separation.separator import Separator
-    from stemsmith.utils.devices import pick_device
 
-    target = pick_device(device) if device else pick_device(args.device or "auto", args.device_ids)
     options = {"model_type": args.model_type, "overrides": overrides(args), "adapter": args.lora_checkpoint_peft}
 
     def member(checkpoint: str) -> Separator:
         return load(
-            checkpoint, args.config_path, target, precision=args.precision, compile=bool(args.compile), **options
+            checkpoint, args.config_path, device, precision=args.precision, compile=bool(args.compile), **options
         )
 
     if isinstance(checkpoints := args.start_check_point, str):

@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
     from stemsmith.separation.batch import Options, separate_files
     from stemsmith.separation.naming import DEFAULT_TEMPLATE, Naming
     from stemsmith.separation.output import OutputFormat
+    from stemsmith.utils.devices import pick_devices
 
     if args.bigshifts < 1:
         raise UserError(f"--bigshifts counts passes, so it must be 1 or more, not {args.bigshifts}.")
@@ -53,12 +54,13 @@ def run(args: argparse.Namespace) -> int:
     naming = Naming(source, store, args.filename_template or DEFAULT_TEMPLATE, output.suffix)
     make_output_folder(store)
 
-    separator = flags.load_separator(args)
+    separators = [flags.load_separator(args, it) for it in pick_devices(args.device or "auto", args.device_ids)]
+    separator = separators[0]
     flags.warn_of_unused(args, separator.device)
     model = "+".join(Path(checkpoint).stem or "model" for checkpoint in args.start_check_point)
     plan = naming.plan(options.stems_of(separator), model, separator.config.training.model_type, int(time.time()))
     detailed = sys.stderr.isatty() and not args.disable_detailed_pbar
-    skipped = separate_files(separator, plan, options, picture_seconds=args.draw_spectro, detailed_progress=detailed)
+    skipped = separate_files(separators, plan, options, picture_seconds=args.draw_spectro, detailed_progress=detailed)
     log.info(f"Separated {counted(len(plan) - len(skipped), 'file')} into {store}")
     if skipped:
         log.warning(f"Skipped {counted(len(skipped), 'file')}: {some_of(skipped)}")

@@ -112,7 +112,7 @@ def _given(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if value not in (None, "")}
 
 
-def request_of(args: argparse.Namespace, needs_folder: bool = True) -> "Request":
+def request_of(args: argparse.Namespace, needs_folder: bool = True, needs_inputs: bool = True) -> "Request":
     from stemsmith.training.run_config import run_request
 
     given = _given(args)
@@ -125,6 +125,7 @@ def request_of(args: argparse.Namespace, needs_folder: bool = True) -> "Request"
         model_type=args.model_type,
         resume=args.resume,
         needs_folder=needs_folder,
+        needs_inputs=needs_inputs,
         own_losses=own,
     )
     found = request(overrides)

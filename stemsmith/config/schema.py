@@ -49,6 +49,7 @@ TRAINING = Section(
         "num_epochs": Field(integer(), 1000),
         "num_steps": Field(integer(), 1000),
         "batch_size": Field(integer(), 1),
+        "micro_batch_size": Field(integer()),
         "gradient_accumulation_steps": Field(integer(), 1),
         # Checked when training starts: a config with a name we lack must still separate.
         "optimizer": Field(keyword, "adam"),
@@ -64,6 +65,7 @@ TRAINING = Section(
         "final_lr_ratio": Field(probability),
         "lr_by_module": Field(by_name(non_negative)),
         "shard_optimizer": Field(boolean, False),
+        "shard_model": Field(boolean, False),
         "grad_clip": Field(non_negative, 0.0),
         "ema_momentum": Field(fraction, 0.0),
         "mask_init": Field(choice("random", "even"), "random"),

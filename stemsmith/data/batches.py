@@ -18,6 +18,18 @@ class Batch(NamedTuple):
     notes: Sequence[str] = ()
     present: Tensor | None = None
 
+    def to(self, device: torch.device) -> "Batch":
+        mixture, target = (it.to(device, non_blocking=True) for it in (self.mixture, self.target))
+        return self._replace(mixture=mixture, target=target)
+
+    def split(self, size: int) -> list["Batch"]:
+        """Its tensors alone, `size` examples at a time."""
+        parts = (slice(first, first + size) for first in range(0, len(self.mixture), size))
+        present = self.present
+        return [
+            Batch(self.mixture[it], self.target[it], present=None if present is None else present[it]) for it in parts
+        ]
+
 
 def collate(examples: ExampleSource, indices: Iterable[int]) -> Batch:
     mixtures, targets, present, sources, notes = zip(*(examples[index] for index in indices), strict=True)

@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Lock
 
 import numpy as np
 import torch
@@ -17,9 +18,13 @@ from stemsmith.evaluation.recording import Recording, SongReader, scored_remaind
 from stemsmith.evaluation.scores import EQUAL_SHARE, INPUT, Metrics, SongResult
 from stemsmith.metrics.measures import Pair, Sums, measure, sounding_seconds
 from stemsmith.separation.separator import Method, Separator
+from stemsmith.utils.threads import stop_if_abandoned
 
 Estimator = Callable[[SongReader], Iterator[dict[str, Audio]]]
 """From a song to its stems, in blocks that go in step with the song's own."""
+
+SONGS_IN_HAND = 2
+"""For each device: while one is separated, the last is scored and the next read."""
 
 _SHORT_SECONDS = 60  # held in memory, which spares decoding them again
 
@@ -34,9 +39,14 @@ def separating(separator: Separator, use_tta: bool = False) -> Estimator:
 
 @dataclass(frozen=True)
 class Scorer:
+    """Threads may share one. They take turns at the estimator."""
+
     config: ConfigDict
     metrics: Sequence[str]
     device: torch.device
+    on_turn: Callable[[], None] = lambda: None
+    """Is called as a song's turn begins, and may raise."""
+    _turn: Lock = field(default_factory=Lock)
 
     @property
     def stems(self) -> list[str]:
@@ -50,7 +60,9 @@ class Scorer:
         if needs_whole or song.length <= _SHORT_SECONDS * song.sample_rate:
             song.hold()
         with spool(None) as whole:
-            sums = self._add_up(song, estimator, [it for it in (keep, whole if needs_whole else None) if it])
+            with self._turn:
+                self.on_turn()
+                sums = self._add_up(song, estimator, [it for it in (keep, whole if needs_whole else None) if it])
             estimates = dict(zip(self.stems, whole.read(0, song.length), strict=True)) if needs_whole else {}
         sums = {name: it for name, it in sums.items() if not it.is_silent}
 
@@ -85,6 +97,7 @@ class Scorer:
     def _add_up(self, song: SongReader, estimator: Estimator, spools: Sequence[Spool]) -> dict[str, Sums]:
         stems, sums = self.stems, defaultdict[str, Sums](Sums)
         for (mixture, references, _), given in zip(song.blocks(), estimator(song), strict=True):
+            stop_if_abandoned()
             estimates = {name: given[name] if name in given else mixture - given[stems[0]] for name in stems}
             for name, reference in references.items():
                 sums[name].add(reference, estimates[name], mixture)

@@ -1,9 +1,8 @@
 """Finds validation songs and has them scored, on one device or several."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing
 from pathlib import Path
-from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -18,13 +17,14 @@ from stemsmith.data.index.stem_names import StemNames
 from stemsmith.evaluation.outputs import ValidationOutputs
 from stemsmith.evaluation.recording import SongReader, scored_remainder
 from stemsmith.evaluation.scores import Scores, SongResult, pool
-from stemsmith.evaluation.scoring import Estimator, Scorer, separating
+from stemsmith.evaluation.scoring import SONGS_IN_HAND, Estimator, Scorer, separating
 from stemsmith.metrics.table import metrics_to_score
 from stemsmith.separation.separator import NonFiniteOutput, Separator
+from stemsmith.utils.devices import as_current
 from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import PathLike, as_paths
 from stemsmith.utils.log import log
-from stemsmith.utils.threads import thread_pool
+from stemsmith.utils.threads import spread
 
 T = TypeVar("T")
 
@@ -63,24 +63,19 @@ def evaluate(
     keep: ValidationOutputs | None = None,
 ) -> Scores:
     """Each song goes to whichever worker is free. Threads will do, as torch and NumPy compute without the GIL."""
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
 
-    def score(song: Song) -> SongResult | UserError:
-        estimator, device = worker = idle.get()
+    def score(worker: tuple[Scorer, Estimator], song: Song) -> SongResult | UserError:
+        scorer, estimator = worker
         try:
-            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():  # for mamba-ssm's kernels
-                return _score(Scorer(config, metrics, device), SongReader(song, config), estimator, keep)
+            with as_current(scorer.device):
+                return _score(scorer, SongReader(song, config), estimator, keep)
         except (UnreadableAudio, NonFiniteOutput) as error:
             log.warning(f"{song.name} is not scored. {error}")
             return error.with_traceback(None)  # which would hold the song's audio
-        finally:
-            idle.put(worker)
 
-    with thread_pool(len(workers)) as threads:
-        spread = threads.map if len(workers) > 1 else map  # in the main thread, Ctrl-C need not wait for a song
-        outcomes = list(with_progress(spread(score, songs), len(songs)))
+    hands = [(Scorer(config, metrics, device), estimator) for estimator, device in workers] * SONGS_IN_HAND
+    with closing(spread(score, hands[: len(songs)], songs)) as scored:
+        outcomes = list(with_progress(scored, len(songs)))
     if outcomes and all(isinstance(it, NonFiniteOutput) for it in outcomes):  # the model's fault, then
         raise NonFiniteOutput(f"No song could be scored. {outcomes[0]}")
     results = {

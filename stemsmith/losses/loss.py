@@ -20,6 +20,7 @@ class Loss:
 
     def __init__(self, terms: dict[str, tuple[float, Term]], weights: list[float] | None) -> None:
         self.names, self._terms = list(terms), list(terms.values())
+        self.by_example = all(LOSSES[name].by_example for name in terms if name in LOSSES)
         self._weights = None if weights is None else torch.tensor(weights)
 
     def __call__(self, estimate: Tensor, target: Tensor, mixture: Tensor, present: Tensor | None = None) -> Tensor:

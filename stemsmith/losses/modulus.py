@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_BLOCK = {"cpu": 2**19}  # values at a time: what stays in a CPU's cache
-_LARGE_BLOCK = 2**25
+from stemsmith.models.blocks.stft import add_frames
+
+_BLOCK = {"cpu": 2**19, "gpu": 2**25}  # values at a time. The first stays in a CPU's cache.
 
 
 def mean_modulus(audio: Tensor, n_fft: int, hop: int, window: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ class _SumOfModuli(torch.autograd.Function):
     def forward(ctx: Any, signals: Tensor, n_fft: int, hop: int, window: Tensor) -> Tensor:
         audible = F.hardshrink(signals, 1e-20)  # the phase of a denormal number can come out as NaN
         frames, gradient = audible.unfold(-1, len(window), hop), torch.zeros_like(signals)
-        frames_at_once = max(1, _BLOCK.get(signals.device.type, _LARGE_BLOCK) // n_fft)
+        frames_at_once = max(1, _BLOCK["cpu" if signals.is_cpu else "gpu"] // n_fft)
         signals_at_once = max(1, frames_at_once // frames.shape[1])
         for rows, into in zip(frames.split(signals_at_once), gradient.split(signals_at_once), strict=True):
             for first in range(0, rows.shape[1], frames_at_once):
@@ -51,7 +52,11 @@ def _gradient(frames: Tensor, n_fft: int, window: Tensor) -> Tensor:
 
 
 def _add_frames_in_place(signals: Tensor, frames: Tensor, hop: int) -> None:
-    """A hop's width of every frame at a time, which is twice as fast as torch's own, sample by sample."""
+    """A hop's width of every frame at a time, which on a CPU is twice as fast as torch's one kernel."""
+    if not signals.is_cpu:
+        added = add_frames(frames, hop)
+        signals[:, : added.shape[-1]].add_(added)
+        return
     for first in range(0, frames.shape[-1], hop):
         columns = frames[..., first : first + hop]
         signals[:, first:].unfold(-1, columns.shape[-1], hop)[:, : frames.shape[1]].add_(columns)

@@ -29,6 +29,8 @@ class LossKind:
     largest_fft: Callable[[ConfigDict], int] = lambda config: 0
     """A chunk must be longer than half of it."""
     in_msst: bool = True
+    by_example: bool = True
+    """It is a mean over examples, each of which is scored without the others."""
 
     @property
     def keys(self) -> list[str]:
@@ -53,19 +55,19 @@ LOSSES = {
     "snr_loss": LossKind("ratios:snr", in_msst=False),
     "l1_loss": LossKind("distances:l1"),
     "mse_loss": LossKind("distances:mse"),
-    "masked_loss": LossKind("distances:masked", options=_MASKING),
+    "masked_loss": LossKind("distances:masked", options=_MASKING, by_example=False),
     "spec_rmse_loss": LossKind("distances:spec_rmse", largest_fft=lambda config: loss_stft(config)[0]),
     "spec_masked_loss": LossKind(
         "distances:spec_masked", options=_MASKING, largest_fft=lambda config: loss_stft(config)[0]
     ),
-    "multistft_loss": LossKind("multistft:MultiSTFT", 1e-3, other_keys=("loss_multistft.*",)),
+    "multistft_loss": LossKind("multistft:MultiSTFT", 1e-3, other_keys=("loss_multistft.*",), by_example=False),
     "l1_snr_loss": LossKind("ratios:negative_l1_snr"),
     "l1_snr_db_loss": LossKind("ratios:negative_l1_snr_db"),
     "stft_l1_snr_db_loss": LossKind("ratios:negative_stft_l1_snr", largest_fft=lambda _: max(L1_SNR_FFTS)),
     "multi_l1_snr_db_loss": LossKind("ratios:negative_multi_l1_snr_db", largest_fft=lambda _: max(L1_SNR_FFTS)),
     "log_wmse_loss": LossKind("perceptual:negative_log_wmse", options={"bypass_filter": Field(boolean, False)}),
-    "fullness_penalty_loss": LossKind("perceptual:fullness_penalty", 2e-5),
-    "bleedless_penalty_loss": LossKind("perceptual:bleedless_penalty", 2e-5),
+    "fullness_penalty_loss": LossKind("perceptual:fullness_penalty", 2e-5, by_example=False),
+    "bleedless_penalty_loss": LossKind("perceptual:bleedless_penalty", 2e-5, by_example=False),
 }
 
 

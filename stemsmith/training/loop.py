@@ -45,7 +45,8 @@ class Loop:
         progress, settings = self.progress, self.config.training
         due = Due(cap=self.triggers.step_cap(progress))
         if progress.validation_due:  # --pre_valid, or one that a stop cut short
-            due = self._validate_and_save(due)
+            with self.trainer.whole():
+                due = self._validate_and_save(due)
         while True:
             if progress.epochs_done >= settings.num_epochs and not progress.validation_due:
                 return None
@@ -59,7 +60,8 @@ class Loop:
             due = self.triggers.after_step(progress)
             progress.validation_due = due.validation
             if any(due):
-                due = self._validate_and_save(due)
+                with self.trainer.whole():
+                    due = self._validate_and_save(due)
             else:
                 self._record()
 
@@ -88,9 +90,12 @@ class Loop:
         except UserError as error:
             failure = error
         if self.ranks.max([failure is not None])[0]:
-            if self.progress.step and self.trainer.is_healthy():
-                self._save()
-                self._warn(f"The run is saved at step {self.progress.step}. Mend this, then continue with --resume:")
+            with self.trainer.whole():
+                if self.progress.step and self.trainer.is_healthy():
+                    self._save()
+                    self._warn(
+                        f"The run is saved at step {self.progress.step}. Mend this, then continue with --resume:"
+                    )
             raise next(filter(None, self.ranks.gather(failure)))
         return group
 

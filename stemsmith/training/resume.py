@@ -15,6 +15,7 @@ from stemsmith.metrics.table import METRICS
 from stemsmith.training.datasets import Datasets
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.optim.schedules import Plateau
+from stemsmith.training.optim.table import MORE_MOMENTS
 from stemsmith.training.state import Progress, steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.errors import UserError
@@ -31,7 +32,7 @@ _ONLY_AT_THE_START = (
     *("run.pre_valid", "run.start_check_point", "run.load_*", "training.*_init"),
     *("run.source_stems", "run.checkpoint_exclude_prefixes", "run.lora_checkpoint_peft"),
 )
-_ADD_STATE_WHEN_ON = ("optimizer.amsgrad", "optimizer.centered", "optimizer.momentum")
+_ADD_STATE_WHEN_ON = tuple(f"optimizer.{it}" for it in MORE_MOMENTS)
 
 
 @dataclass(frozen=True)

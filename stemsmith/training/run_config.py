@@ -22,6 +22,7 @@ from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.losses.own import OwnLosses
 from stemsmith.losses.table import check_loss
 from stemsmith.models.factory import Hint
+from stemsmith.training.optim.table import OPTIMIZERS
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.fields import plain
 from stemsmith.utils.names import dotted_items
@@ -57,6 +58,7 @@ def run_request(
     wandb: "WandbOptions | None" = None,
     needs_folder: bool = True,
     own_losses: OwnLosses | None = None,
+    needs_inputs: bool = True,
 ) -> Request:
     """Imports torch only where it has to read a checkpoint."""
     given = None if source is None else read_config(source)
@@ -87,8 +89,10 @@ def run_request(
         no_run = f"There is no run to resume in {results_path or '--results_path'}. " if resume else ""
         raise UserError(f"{no_run}A new run needs --config_path: a YAML file, or a recipe: {some_of(recipes())}.")
 
-    _check_flags(config, needs_folder)
-    _check_data_flags(config.run)
+    if needs_inputs:
+        _check_flags(config, needs_folder)
+        _check_data_flags(config.run)
+    _check_sharding(config)
     for key in ("start_check_point", "teacher"):
         if "://" in (address := config.run[key] or ""):
             config.run[key] = _safe_to_store(address)
@@ -145,6 +149,21 @@ def _check_data_flags(run: ConfigDict) -> None:
             raise UserError("--data_weights needs one number for each --data_path, and not all of them 0.")
         if DATASET_TYPES[run.dataset_type].every_chunk:
             raise UserError("--dataset_type 5 uses every chunk once, so it takes no --data_weights. Leave one out.")
+
+
+def _check_sharding(config: ConfigDict) -> None:
+    if not config.training.shard_model:
+        return
+    if config.run.safe_mode:
+        raise UserError(
+            "training.shard_model cannot work with --safe_mode: ranks exchange weights in the middle of a pass, so "
+            "none can skip one. Leave one out."
+        )
+    if (name := config.training.optimizer) in OPTIMIZERS and not OPTIMIZERS[name].shards:
+        others = ", ".join(it for it, kind in OPTIMIZERS.items() if kind.shards)
+        raise UserError(
+            f"training.shard_model cannot work with {name}, which needs whole tensors. Use one of {others}."
+        )
 
 
 def is_a_runs_config(file: Path) -> bool:

@@ -1,5 +1,6 @@
 """Everything that a run checks and builds before its first step. `train` and `check` both come through here."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -55,7 +56,8 @@ class Setup:
         most_unlabelled: int | None = None,
     ) -> None:
         config, run = request.config, request.config.run
-        self.config, self.workers = config, _count_workers(run.num_workers, device)
+        processes = max(ranks.size, len(run.device_ids or ()))
+        self.config, self.workers = config, count_workers(run.num_workers, device, processes)
         limit_memory(device, run.set_per_process_memory_fraction)
         MonitoredMetric.of(config)  # a misspelt stem should not wait for a long index
         if last:
@@ -75,23 +77,26 @@ class Setup:
         self.datasets = build_datasets(config, songs, device, ranks, most_unlabelled)
         signature = RunSignature.of(config, global_batch(config, ranks.size), self.datasets)
         _require_agreement(config, signature, ranks)
-        self.trainer = Trainer(model, config, device, ranks, request.own_losses)
+        saved_fit = last.extras["training_state"].get("fit") if last else None
+        self.trainer = Trainer(model, config, device, ranks, request.own_losses, saved_fit)
         self._add_parts(request, folder, signature)
 
         self.notes = list(self.datasets.notes)
         self.earlier_rows: list[Row] | None = None
         """What `metrics.jsonl` starts with. None keeps what it holds."""
-        self._weights = self._resume(last) if last else self._start(start)
+        with self.trainer.whole():
+            weights = self._resume(last) if last else self._start(start)
+            self._summary = summarise_run(self.trainer, weights, self.datasets, self.workers, self.prepared.adapters)
         self.progress.scored_songs = self.progress.scored_songs or self.validator.all_songs
         if config.training.optimizer == "muon" and muon_modules(model, config) == []:
             self.notes.append("This network names no trunk for optimizer.muon_modules, so AdamW trains all of it.")
-        processes = max(ranks.size, len(run.device_ids or ()))
+        self.notes += self.trainer.fit.notes(bool(self.trainer.replica.norms))
         self.notes += no_effect(unused_settings(config, request.given, self.prepared, device, processes, self.workers))
 
     def announce(self) -> None:
         if self.prepared.report:
             log.info(f"{self.prepared.report}\n")
-        log.info(summarise_run(self.trainer, self._weights, self.datasets, self.workers, self.prepared.adapters))
+        log.info(self._summary)
         for note in self.notes:
             log.warning(note)
 
@@ -131,9 +136,10 @@ def explaining_memory() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise UserError(
-            "Training ran out of memory. Lower training.batch_size and raise training.gradient_accumulation_steps, "
-            "set model.use_torch_checkpoint=true, or lower audio.chunk_size. On several GPUs, "
-            "training.shard_optimizer=true helps too. If it is rare, --safe_mode skips such steps."
+            "Training ran out of memory. Unless training.micro_batch_size is set, it tries passes of one example and "
+            "model.use_torch_checkpoint by itself. Lower that size or audio.chunk_size, or train less of the model, "
+            "with --train_lora_peft or --freeze_layers. On several GPUs, training.shard_model=true helps. "
+            "`stemsmith check --vram GB` says what fits. If it is rare, --safe_mode skips such steps."
         ) from error
 
 
@@ -150,7 +156,9 @@ def _require_agreement(config: ConfigDict, signature: RunSignature, ranks: Ranks
             )
 
 
-def _count_workers(asked: int | None, device: torch.device) -> int:
+def count_workers(asked: int | None, device: torch.device, processes: int) -> int:
+    """By default, this machine's ranks share its cores, and each keeps one for itself."""
     if asked is not None:
         return asked
-    return 1 if device.type == "cpu" else max(1, min(8, usable_cores() // max(1, torch.cuda.device_count()) - 1))
+    here = int(os.environ.get("LOCAL_WORLD_SIZE") or processes)
+    return 1 if device.type == "cpu" else max(1, min(8, usable_cores() // here - 1))

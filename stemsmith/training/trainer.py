@@ -1,25 +1,30 @@
 """One optimizer step, and everything that a step changes."""
 
+import gc
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from ml_collections import ConfigDict
-from torch import nn
+from torch import Tensor, nn
 
 from stemsmith.data.batches import Batch
 from stemsmith.losses.loss import build_loss
 from stemsmith.losses.own import OwnLosses
-from stemsmith.models.compiling import compile_blocks
 from stemsmith.training.distributed.replica import Replica
 from stemsmith.training.finetune.freezing import held_in_eval_mode
+from stemsmith.training.memory.fitting import Fit
 from stemsmith.training.optim.ema import Ema
 from stemsmith.training.optim.optimization import Optimization
 from stemsmith.training.optim.schedules import Schedule
-from stemsmith.utils.devices import autocast, training_precision
+from stemsmith.training.passes import Passes
+from stemsmith.utils.devices import autocast, is_out_of_memory, training_precision
 from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
 
 
 class Step(NamedTuple):
@@ -37,6 +42,11 @@ class Step(NamedTuple):
     """What adds up to `loss`, by name."""
 
 
+class _Failure(NamedTuple):
+    text: str
+    out_of_memory: bool
+
+
 class Trainer:
     def __init__(
         self,
@@ -45,6 +55,7 @@ class Trainer:
         device: torch.device,
         ranks: Ranks,
         own_losses: OwnLosses | None = None,
+        saved_fit: Mapping[str, Any] | None = None,
     ) -> None:
         self.model, self.config, self.device, self.ranks = model.to(device), config, device, ranks
         self.precision = training_precision(config, device)
@@ -54,76 +65,90 @@ class Trainer:
         self.frozen = held_in_eval_mode(model, config)
         # Copied before BatchNorm is made to talk to other ranks.
         self.ema = Ema(model, config.training.ema_momentum, self.frozen) if config.training.ema_momentum else None
-        if config.run.compile:
-            compile_blocks(model, device)
-        self.replica = Replica(model, config, device, ranks, self.frozen)
-        self.optimization = Optimization(model, config, ranks)
+        self.fit = Fit(model, config, saved_fit)
+        passes = Passes(model, self.loss, device, self.precision, self.scaler)
+        if ranks.size > 1 and not config.run.safe_mode and not config.training.micro_batch_size:
+            self._set_training_mode(model)
+            self.fit.try_out(passes, ranks)
+        self.replica = replica = Replica(model, config, device, ranks, self.frozen, self.ema)
+        self.optimization = Optimization(model, config, ranks, replica.shards.slices if replica.shards else None)
+        self._passes = replace(passes, network=replica.forward, accumulating=replica.accumulating)
         self._mode_is_set = False
+        # Safe mode skips a step that runs out of memory, and gives way only if the next one does too.
+        self._gives_way = not config.run.safe_mode
+
+    def whole(self) -> AbstractContextManager[None]:
+        """For all but a step: inside, the model and the EMA are not sharded. Every rank must enter this."""
+        return self.replica.shards.whole() if self.replica.shards else nullcontext()
 
     def step(self, batches: Sequence[Batch]) -> Step:
         """Accumulate over equal batches, then update on all ranks or on none."""
-        self._enter_training_mode()
+        if not (self._mode_is_set and self.replica.network.training):  # walking all modules shows in a small step
+            self._set_training_mode(self.replica.network)
+            self._mode_is_set = True
         # The forward pass itself moves BatchNorm's statistics, and one NaN would stay in them for good.
         statistics = [(it, it.clone()) for norm in self.replica.norms for it in norm.buffers()]
-        own_terms, error = self._try_to_accumulate(batches)
-        *terms, failed = self.ranks.mean([*own_terms, error is not None])
+        has_shrunk = False
+        while True:
+            own_terms, error = self._try_passes(batches)
+            *terms, failed, short = self.ranks.mean([*own_terms, bool(error), bool(error and error.out_of_memory)])
+            if not (short and self._gives_way and self.fit.shrink()):
+                break
+            has_shrunk = True
+            self._forget(statistics)
+            gc.collect()
+            torch.manual_seed(torch.initial_seed())
+        self._gives_way = bool(short) or not self.config.run.safe_mode
+        if error and not self.config.run.safe_mode:
+            raise torch.OutOfMemoryError(error.text)
+        for note in self.fit.notes(bool(statistics)) if has_shrunk and self.ranks.is_main else ():
+            log.warning(note)
+
         loss, own_loss = sum(terms), sum(own_terms)
         if failed:
-            step = Step(loss, math.nan, False, next(filter(None, self.ranks.gather(error))), error is not None)
+            step = Step(loss, math.nan, False, next(filter(None, self.ranks.gather(error))).text, error is not None)
         else:
             step = self._update(loss, own_loss)
         if step.updated:
             self.replica.average_statistics()
             if self.ema is not None:
                 self.ema.update_parameters(self.model)
-        else:
-            for buffer, before in statistics:
-                buffer.copy_(before)
-        for parameter in self.replica.trainable:
-            parameter.grad = None
+        self._forget([] if step.updated else statistics)
         return step._replace(terms=dict(zip(self.loss.names, terms, strict=True)))
 
-    def _enter_training_mode(self) -> None:
-        if self._mode_is_set and self.model.training:  # walking a thousand modules shows in a small network's step
-            return
-        self.model.train()
+    def _set_training_mode(self, network: nn.Module) -> None:
+        network.train()
         for name in self.frozen:
-            self.model.get_submodule(name).eval()
-        self._mode_is_set = True
+            network.get_submodule(name).eval()
 
-    def _try_to_accumulate(self, batches: Sequence[Batch]) -> tuple[list[float], str | None]:
+    def _try_passes(self, batches: Sequence[Batch]) -> tuple[list[float], _Failure | None]:
+        """Only the error's words are kept: its traceback holds the activations."""
         try:
-            return self._accumulate(batches), None
+            return self._passes.run(batches, self.fit.size).tolist(), None
         except Exception as error:
-            if isinstance(error, UserError) or not self.config.run.safe_mode:
+            failure = _Failure(f"{type(error).__name__}: {error}", is_out_of_memory(error))
+            may_retry = failure.out_of_memory and not self.replica.talks_in_passes
+            if isinstance(error, UserError) or not (may_retry or self.config.run.safe_mode):
                 raise
-            return [math.nan] * len(self.loss.names), f"{type(error).__name__}: {error}"
+            return [math.nan] * len(self.loss.names), failure
 
-    def _accumulate(self, batches: Sequence[Batch]) -> list[float]:
-        total = torch.zeros(len(self.loss.names), device=self.device)
-        for batch in batches:
-            mixture = batch.mixture.to(self.device, non_blocking=True)
-            target = batch.target.to(self.device, non_blocking=True)
-            with self.replica.accumulating(is_last=batch is batches[-1]):
-                with autocast(self.device, self.precision):
-                    estimate = self.replica.forward(mixture)
-                terms = self.loss.terms(estimate, target, mixture, batch.present) / len(batches)
-                self.scaler.scale(terms.sum()).backward()
-            total += terms.detach()
-        return total.tolist()
+    def _forget(self, statistics: Sequence[tuple[Tensor, Tensor]]) -> None:
+        for buffer, before in statistics:
+            buffer.copy_(before)
+        for parameter in self.replica.trainable:
+            parameter.grad = None
 
     def _update(self, loss: float, own_loss: float) -> Step:
         optimizer, clip = self.optimization.optimizer, self.config.training.grad_clip
-        fused = self.device.type != "mps"
-        self.replica.exchange_gradients()
+        self.replica.exchange_gradients(are_scaled=self.scaler.is_enabled())
         self.scaler.unscale_(optimizer)
-        norm = nn.utils.get_total_norm([it.grad for it in self.replica.trainable if it.grad is not None], foreach=fused)
+        norm = self.replica.gradient_norm()
         step = Step(loss, norm.item(), updated=False)
         if not math.isfinite(loss):
             step = step._replace(fault="the loss is NaN or infinite", suspect=not math.isfinite(own_loss))
         elif math.isfinite(step.grad_norm):
             if clip:
-                nn.utils.clip_grads_with_norm_(self.replica.trainable, clip, norm, foreach=fused)
+                self.replica.clip_gradients(clip, norm)
             self.scaler.step(optimizer)
             step = step._replace(updated=True)
         elif self.scaler.get_scale() <= 1:  # above that, the scaler is still finding its level
@@ -142,7 +167,7 @@ class Trainer:
 
     def stateful_parts(self) -> dict[str, Any]:
         """Whatever has a `state_dict`, apart from the model."""
-        parts: dict[str, Any] = {"optimizer": self.optimization, "scheduler": self.schedule}
+        parts: dict[str, Any] = {"optimizer": self.optimization, "scheduler": self.schedule, "fit": self.fit}
         if self.scaler.is_enabled():
             parts["scaler"] = self.scaler
         if self.ema is not None:

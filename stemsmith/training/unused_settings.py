@@ -103,7 +103,8 @@ def _of_the_machine(config: ConfigDict, device: torch.device, ranks: int, worker
     yield device.type != "cuda", "run.pin_memory training.use_amp", f"the device is {device.type}"
     yield device.type == "cpu", "run.set_per_process_memory_fraction", "the device is cpu"
     yield config.training.precision != "auto", "training.use_amp", "training.precision is set"
-    yield ranks == 1, "training.shard_optimizer", "there is one process"
+    yield ranks == 1, "training.shard_optimizer training.shard_model", "there is one process"
+    yield config.training.shard_model, "training.shard_optimizer", "training.shard_model shards it too"
     yield not workers, "run.prefetch_factor", "there are no loader workers"
 
 

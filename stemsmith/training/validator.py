@@ -1,7 +1,7 @@
 """Validation inside a run: scores the raw and the averaged weights, and picks the better."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from stemsmith.data.index.fingerprints import as_it_is_now, fingerprint
 from stemsmith.data.index.songs import Song
 from stemsmith.evaluation.recording import SongReader, scored_remainder
 from stemsmith.evaluation.scores import Averages, FolderScores, Scores, SongResult, pool
-from stemsmith.evaluation.scoring import Scorer, separating
+from stemsmith.evaluation.scoring import SONGS_IN_HAND, Estimator, Scorer, separating
 from stemsmith.evaluation.validation import songs_by_folder, with_progress
 from stemsmith.metrics.table import metrics_to_score
 from stemsmith.separation.batching import Batcher
@@ -25,11 +25,12 @@ from stemsmith.separation.separator import NonFiniteOutput, OutOfMemory, Separat
 from stemsmith.training.logging.monitor import Clips, Row
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.trainer import Trainer
-from stemsmith.utils.devices import autocast
+from stemsmith.utils.devices import as_current, autocast
 from stemsmith.utils.errors import UnreadableAudio, UserError
 from stemsmith.utils.files import as_paths
 from stemsmith.utils.log import log
 from stemsmith.utils.signals import StopRequest
+from stemsmith.utils.threads import spread
 
 BATCH_NORM_BATCHES = 16
 CLIP_SONGS, CLIP_SECONDS = 2, 8
@@ -141,22 +142,29 @@ class Validator:
             with self._surviving("ema", share.problems), autocast(trainer.device, trainer.precision):
                 trainer.ema.fit_batch_norm(self._training_mixtures())
         metrics = metrics_to_score([*(config.run.metrics or ()), config.run.metric_for_scheduler])
-        scorer = Scorer(config, metrics, trainer.device)
-        for song in self._until_stopped(self._own):
-            now = fingerprint(song)
-            current = song if now == self._at_start[song.name] else as_it_is_now(song)
-            reader, result = SongReader(current, config, config.training.valid_max_seconds), None
-            try:
-                for name in (it for it in models if it not in share.problems):
-                    with self._surviving(name, share.problems):
-                        result = scorer.score_song(reader, separating(self._separator(models[name])), earlier=result)
-                        share.results[name][song.name] = result
-                share.fingerprints[song.name] = now
-            except UnreadableAudio as error:
-                log.warning(f"{song.name} is not scored. {error}")
-                for results in share.results.values():
-                    results[song.name] = str(error)
+        scorer = Scorer(config, metrics, trainer.device, self._require_running)
+        estimators = {name: separating(self._separator(model)) for name, model in models.items()}
+        hands = [scorer] * min(SONGS_IN_HAND, len(self._own))
+        with closing(spread(partial(self._score_song, estimators, share), hands, self._own)) as scored:
+            list(with_progress(scored, len(self._own), show=trainer.ranks.is_main))
         return share
+
+    def _score_song(self, estimators: dict[str, Estimator], share: _Share, scorer: Scorer, song: Song) -> None:
+        self._require_running()
+        now = fingerprint(song)
+        current = song if now == self._at_start[song.name] else as_it_is_now(song)
+        reader, result = SongReader(current, self.config, self.config.training.valid_max_seconds), None
+        try:
+            for name in (it for it in estimators if it not in share.problems):
+                with self._surviving(name, share.problems), as_current(scorer.device):
+                    result = share.results[name][song.name] = scorer.score_song(
+                        reader, estimators[name], earlier=result
+                    )
+            share.fingerprints[song.name] = now
+        except UnreadableAudio as error:
+            log.warning(f"{song.name} is not scored. {error}")
+            for results in share.results.values():
+                results[song.name] = str(error)
 
     @contextmanager
     def _surviving(self, name: str, problems: dict[str, str]) -> Iterator[None]:
@@ -171,16 +179,15 @@ class Validator:
                 raise
             problems[name] = f"{type(error).__name__}: {error}"
 
-    def _until_stopped(self, songs: Sequence[Song]) -> Iterator[Song]:
-        for song in with_progress(songs, len(songs), show=self.trainer.ranks.is_main):
-            if self.stop.signal:
-                raise Interrupted
-            yield song
+    def _require_running(self) -> None:
+        if self.stop.signal:
+            raise Interrupted
 
     def _training_mixtures(self) -> Iterator[Tensor]:
         size = self.config.training.batch_size
         for start in range(0, BATCH_NORM_BATCHES * size, size):
-            yield collate(self.examples, range(start, start + size)).mixture.to(self.trainer.device)
+            mixture = collate(self.examples, range(start, start + size)).mixture
+            yield from mixture.to(self.trainer.device).split(self.trainer.fit.size)
 
     def _warn(self, message: str) -> None:
         if self.trainer.ranks.is_main:

@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import threading
 import tracemalloc
 
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 from stemsmith import UserError, validate
 from stemsmith.audio.arrays import fit_length, resample
 from stemsmith.evaluation.outputs import ValidationOutputs
+from stemsmith.evaluation.recording import SongReader
 from stemsmith.evaluation.report.writing import format_table, write_report
-from stemsmith.evaluation.validation import evaluate, find_songs, worker_for
+from stemsmith.evaluation.scoring import Scorer, separating
+from stemsmith.evaluation.validation import Worker, evaluate, find_songs, worker_for
 from stemsmith.metrics.measures import sdr
 from tests.helpers import RATE, STEMS, agreement, gains_separator, noise, read, save_model, tone, write
 
@@ -155,3 +158,27 @@ def test_report_keeps_names_as_text(tmp_path):
         rows = list(csv.DictReader(file))
     assert [row["song"] for row in rows[::2]] == ["'=1+1", 'a, "b" 歌']
     assert (float(rows[0]["sdr"]), rows[1]["sdr"]) == (scores["songs"]["=1+1"]["vocals"]["sdr"], "")
+
+
+def test_the_next_song_is_read_and_the_last_scored_while_the_network_runs(tmp_path, monkeypatch):
+    for name in "abc":
+        write_song(tmp_path / name, vocals=VOCALS, other=OTHER)
+    separator, order, running = gains_separator([0.5, 0.5], TWO), [], []
+    read, scored, hold, score = threading.Semaphore(0), threading.Semaphore(0), SongReader.read, Scorer.score
+
+    def estimator(song):
+        running.append(song.name)
+        order.append(song.name)
+        if len(order) == 1:
+            assert read.acquire(timeout=30) and read.acquire(timeout=30)
+        if len(order) == 2:  # the third is read only once the first is done
+            assert scored.acquire(timeout=30) and read.acquire(timeout=30)
+        yield from separating(separator)(song)
+        assert running == [song.name]
+        running.clear()
+
+    monkeypatch.setattr(SongReader, "read", lambda it, *cut: (it._held or read.release(), hold(it, *cut))[1])
+    monkeypatch.setattr(Scorer, "score", lambda *given: (scored.release(), score(*given))[1])
+    songs, metrics = find_songs([tmp_path], separator.config, "wav"), ["sdr", "si_sdr"]
+    scores = evaluate(separator.config, [Worker(estimator, separator.device)], songs, [tmp_path], metrics)
+    assert list(scores["songs"]) == ["a", "b", "c"] == sorted(order)

@@ -349,7 +349,7 @@ def test_the_remainder_of_a_backing_model_is_the_vocals(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--bigshifts", 0], "1 or more"), (["--draw_spectro", -1], "0 or more"), (["--device_ids", 0, 1], "Name one")],
+    [(["--bigshifts", 0], "1 or more"), (["--draw_spectro", -1], "0 or more"), (["--device_ids", 0, 0], "twice")],
 )
 def test_flags_out_of_range(infer, flags, message):
     outcome = infer(*flags)

@@ -86,6 +86,18 @@ def test_a_tree_of_files_with_clashing_names_and_a_corrupt_one(run, cli, tmp_pat
     assert (info.samplerate, info.channels, info.frames, info.subtype) == (48000, 1, 5000, "FLOAT")
 
 
+def test_two_devices_share_the_files_and_write_the_stems_of_one(run, cli, tmp_path):
+    for seed in range(3):
+        write(tmp_path / f"in/{seed}.wav", noise(2, 9000, seed))
+    (tmp_path / "in/bad.wav").write_text("no audio")
+    for name, ids in ("one", [0]), ("two", [0, 1]):
+        paths = ["--input_folder", tmp_path / "in", "--store_dir", tmp_path / name]
+        outcome = cli("inference", "--start_check_point", run.folder, *paths, "--device", "cpu", "--device_ids", *ids)
+        assert outcome.status == 1 and "Separated 3 files" in outcome.out
+    for stem in (f"{seed}/{stem}.wav" for seed in range(3) for stem in STEMS):
+        np.testing.assert_array_equal(read(tmp_path / "two" / stem), read(tmp_path / "one" / stem))
+
+
 def test_flac_instrumental_and_vocals_add_up_to_the_input(run, cli, tmp_path):
     song = write(tmp_path / "song.wav", noise(2, 5000))
     flags = ["--input_folder", song, "--store_dir", tmp_path, "--flac_file", "--extract_instrumental"]

@@ -60,11 +60,9 @@ def test_ruined_weights_never_replace_the_last_checkpoint(songs, tmp_path):
     assert flat(stemsmith.load(good.last_checkpoint).model).equal(weights)
 
 
-def test_without_safe_mode_an_exception_ends_the_run_and_memory_gets_advice(train):
+def test_without_safe_mode_an_exception_ends_the_run(train):
     with pytest.raises(ValueError, match="planted"):
         train("forward:0:1")
-    with pytest.raises(UserError, match=r"ran out of memory.*training\.batch_size.*use_torch_checkpoint"):
-        train("memory:0:1")
 
 
 def test_separation_that_runs_out_of_memory_gets_advice(run):

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -19,7 +18,9 @@ from tests.helpers import every_type, logged, noise, tiny_config, write
 from tests.runs import (
     assert_same_run,
     busy_config,
+    free_port,
     last_state,
+    on_ranks,
     rows_in,
     started,
     train_flags,
@@ -35,22 +36,13 @@ def children_of(pid):
     return [int(it) for it in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="module")
 def side_by_side(songs, tmp_path_factory):
     """Runs from `tests.two_ranks`, which share one start of the processes."""
     folder = tmp_path_factory.mktemp("ranks")
     for seed in range(3):
         write(folder / f"plain/{seed}.wav", noise(2, 20_000, seed))
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    words = [*launcher, f"--master-port={free_port()}", "-m", "tests.two_ranks", songs, folder]
-    with started(*words, GLOO_SOCKET_IFNAME="lo") as process:
-        assert process.wait(300) == 0, process.output()
+    on_ranks(2, "tests.two_ranks", songs, folder)
     return folder
 
 

@@ -16,7 +16,7 @@ import torch
 
 from stemsmith.utils.distributed.heartbeat import RankLost
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.log import log_to_console
+from stemsmith.utils.log import log, log_to_console
 from stemsmith.utils.signals import StoppedEarly, on_stop_signal
 
 T = TypeVar("T")
@@ -32,7 +32,9 @@ def launch(job: Callable[[str], T], processes: int) -> T:
     with tempfile.TemporaryDirectory() as folder:
         rendezvous = Path(folder, "rendezvous").as_uri()
         children = [
-            context.Process(target=_be_rank, args=(job, rendezvous, rank, processes, loader_start, sender))
+            context.Process(
+                target=_be_rank, args=(job, rendezvous, rank, processes, loader_start, log.disabled, sender)
+            )
             for rank, (_, sender) in enumerate(pipes)
         ]
         for child in children:
@@ -78,7 +80,7 @@ def _await(children: list[Any]) -> None:
 
 
 def _be_rank(
-    job: Callable[[str], Any], rendezvous: str, rank: int, size: int, loader_start: str, out: Connection
+    job: Callable[[str], Any], rendezvous: str, rank: int, size: int, loader_start: str, is_muted: bool, out: Connection
 ) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     multiprocessing.set_start_method(loader_start, force=True)
@@ -86,6 +88,7 @@ def _be_rank(
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # one machine needs no port open to others
     torch.set_num_threads(max(1, torch.get_num_threads() // size))
+    log.disabled = is_muted
     with log_to_console():
         try:
             out.send(job(rendezvous))

@@ -54,7 +54,7 @@ class Monitor:
             mininterval=0.2 if sys.stderr.isatty() else 30,
             maxinterval=60,
             dynamic_ncols=True,
-            disable=not self.trainer.ranks.is_main,
+            disable=log.disabled or not self.trainer.ranks.is_main,
         )
         failed = True
         try:

@@ -27,6 +27,7 @@ def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: i
     excerpt = f", cut to the middle {settings.valid_max_seconds:g} s of each" if settings.valid_max_seconds else ""
     factors = f"{settings.batch_size} x {settings.gradient_accumulation_steps} accumulated"
     factors += f" x {ranks} ranks" if ranks > 1 else ""
+    passes = f", {trainer.fit.size} in a pass" if trainer.fit.size < settings.batch_size else ""
     epochs = f"{counted(settings.num_epochs, 'epoch')} of {counted(steps_per_epoch(config), 'step')}"
     rates = " and ".join(f"{lr:g}" for lr in dict.fromkeys(trainer.optimization.base_lrs))
     scale = trainer.schedule.plateau.scale
@@ -36,7 +37,7 @@ def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: i
     rows = {
         "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
         "weights": weights,
-        "parameters": _parameters(trainer.model),
+        "parameters": _parameters(trainer.model) + (", sharded" if trainer.replica.shards else ""),
         "frozen": _frozen(trainer.model) if trainer.frozen else "",
         "LoRA": _adapters(adapters.lora) if adapters else "",
         "device": describe_device(trainer.device) + (f", the first of {ranks} ranks" if ranks > 1 else ""),
@@ -48,7 +49,7 @@ def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: i
         "converted": _conversions(training, audio),
         "augmentations": ", ".join(Augmenter(config).active()),
         "validation": _amount(validation) + excerpt,
-        "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s",
+        "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s" + passes,
         "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else plateau}",
         "optimizer": f"{settings.optimizer} at {rates}" + (", sharded" if trainer.optimization.sharded else ""),
         "EMA": settings.ema_momentum or "off",

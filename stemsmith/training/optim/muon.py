@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.adamw import adamw
 
+from stemsmith.utils.distributed.slices import Slices
 from stemsmith.utils.names import is_within
 
-_MOST_VALUES = 2**23  # in one batch of matrices
+_CPU_VALUES, _GPU_VALUES = 2**23, 2**25  # in one batch of matrices
 
 
 def group_of(name: str, parameter: Tensor, modules: Sequence[str] | None) -> str:
@@ -27,6 +28,7 @@ class Muon(Optimizer):
 
     def __init__(self, params: Any, lr: float) -> None:
         super().__init__(params, {"lr": lr})
+        self.slices = Slices()
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -37,14 +39,14 @@ class Muon(Optimizer):
                 continue
             alike: defaultdict[torch.Size, list[Tensor]] = defaultdict(list)
             for parameter in parameters:
-                alike[parameter.shape].append(parameter)
+                alike[self.slices.whole_shape(parameter)].append(parameter)
             for shape, matrices in alike.items():
-                at_once = max(1, _MOST_VALUES // shape.numel())
+                at_once = max(1, (_CPU_VALUES if matrices[0].is_cpu else _GPU_VALUES) // shape.numel())
                 for first in range(0, len(matrices), at_once):
-                    _muon_update(matrices[first : first + at_once], self.state, group)
+                    _muon_update(matrices[first : first + at_once], self.state, group, self.slices)
 
 
-def _muon_update(parameters: list[Any], state: Any, group: dict[str, Any]) -> None:
+def _muon_update(parameters: list[Any], state: Any, group: dict[str, Any], slices: Slices) -> None:
     """For parameters of one shape."""
     for parameter in (it for it in parameters if not state[it]):
         state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
@@ -53,12 +55,13 @@ def _muon_update(parameters: list[Any], state: Any, group: dict[str, Any]) -> No
     directions = torch.stack(momenta)
     if group["nesterov"]:
         directions = torch.stack(grads).lerp_(directions, group["momentum"])
+    directions = slices.join(directions, like=parameters[0], dim=1)  # only a whole matrix can be orthogonalised
     _, rows, columns = (matrices := directions.flatten(2)).shape
     # By default an update is as large as AdamW's, so that the two can share a learning rate.
     size = max(1, rows / columns) ** 0.5 if group["use_adjusted_lr"] else 0.2 * max(rows, columns) ** 0.5
     updates = _orthogonalise(matrices, group["ns_steps"]).to(directions.dtype).reshape(directions.shape)
     torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
-    torch._foreach_sub_(parameters, updates.unbind(), alpha=group["lr"] * size)
+    torch._foreach_sub_(parameters, slices.own(updates, dim=1).unbind(), alpha=group["lr"] * size)
 
 
 def _orthogonalise(matrices: Tensor, steps: int) -> Tensor:

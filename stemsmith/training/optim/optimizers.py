@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.models.spec import spec_of
 from stemsmith.training.optim import muon
-from stemsmith.training.optim.table import MUON_GROUPS, MUON_SECTIONS, OPTIMIZERS, options_in_use
+from stemsmith.training.optim.table import MORE_MOMENTS, MUON_GROUPS, MUON_SECTIONS, OPTIMIZERS, options_in_use
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import Field, parse_field, plain, several, text
 from stemsmith.utils.imports import import_object
@@ -62,6 +62,17 @@ def muon_modules(model: nn.Module, config: ConfigDict) -> list[str] | None:
     return [name if name in modules else trunk for name in named if name in modules or trunk]
 
 
+def state_bytes(model: nn.Module, config: ConfigDict) -> int:
+    """What the optimizer will hold, once it has taken a step."""
+    name, trainable = config.training.optimizer, {key: it for key, it in model.named_parameters() if it.requires_grad}
+    _require_known(name)
+    if name == "muon":
+        modules = muon_modules(model, config)
+        return sum(it.nbytes * (1 + (muon.group_of(key, it, modules) == "adam_group")) for key, it in trainable.items())
+    moments = OPTIMIZERS[name].moments + sum(bool(config.optimizer.get(it)) for it in MORE_MOMENTS)
+    return int(moments * sum(it.nbytes for it in trainable.values()))
+
+
 def _can_fuse(model: nn.Module) -> bool:
     return all(it.is_floating_point() and (it.is_cpu or it.is_cuda) for it in model.parameters() if it.requires_grad)
 
@@ -74,9 +85,13 @@ def _trial_step(optimizer_class: Any, groups: list[dict[str, Any]], lr: float, o
     optimizer_class(stand_ins, lr=lr, **options).step()
 
 
-def _import(name: str) -> Any:
+def _require_known(name: str) -> None:
     if name not in OPTIMIZERS:
         raise UserError(f"training.optimizer is {name}, which is not supported. Use one of {', '.join(OPTIMIZERS)}.")
+
+
+def _import(name: str) -> Any:
+    _require_known(name)
     try:
         with _without_hub_kernels() if name == "adamw8bit" else nullcontext():
             return import_object(OPTIMIZERS[name].code)

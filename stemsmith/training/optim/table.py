@@ -14,18 +14,27 @@ class OptimizerKind:
     running: tuple[str, ...] = ()
     """Keys of its parameter groups that are state, not settings."""
     fuses: bool = False
+    moments: float = 2
+    """Its state, in multiples of the weights."""
+    shards: bool = True
+    """Whether it can update a slice of a tensor, and its state be cut and joined again."""
 
 
 OPTIMIZERS = {
     "adam": OptimizerKind("torch.optim:Adam", fuses=True),
     "adamw": OptimizerKind("torch.optim:AdamW", fuses=True),
     "radam": OptimizerKind("torch.optim:RAdam"),
-    "rmsprop": OptimizerKind("torch.optim:RMSprop"),
-    "sgd": OptimizerKind("torch.optim:SGD"),
+    "rmsprop": OptimizerKind("torch.optim:RMSprop", moments=1),
+    "sgd": OptimizerKind("torch.optim:SGD", moments=0),
     "muon": OptimizerKind("stemsmith.training.optim.muon:Muon"),
-    "prodigy": OptimizerKind("prodigyopt:Prodigy", "prodigy", running=("d", "d_max", "d_numerator", "k")),
-    "adamw8bit": OptimizerKind("bitsandbytes.optim:AdamW8bit", "8bit"),
+    "prodigy": OptimizerKind(
+        "prodigyopt:Prodigy", "prodigy", running=("d", "d_max", "d_numerator", "k"), moments=4, shards=False
+    ),
+    "adamw8bit": OptimizerKind("bitsandbytes.optim:AdamW8bit", "8bit", moments=0.5, shards=False),
 }
+
+MORE_MOMENTS = ("amsgrad", "centered", "momentum")
+"""Options of torch's optimizers that each add to the state when on."""
 
 MUON_GROUPS: dict[str, dict[str, Any]] = {
     "muon_group": {"momentum": 0.95, "nesterov": True, "ns_steps": 5, "use_adjusted_lr": False, "weight_decay": 0.0},

@@ -1,0 +1,35 @@
+# Fine-tunes all of --start_check_point kim_vocals, or a model of its size, on a card of 24 GB.
+audio:
+  chunk_size: 352800
+
+model:
+  dim: 384
+  depth: 6
+  time_transformer_depth: 1
+  freq_transformer_depth: 1
+  num_bands: 60
+  attn_dropout: 0
+  ff_dropout: 0
+  mask_estimator_depth: 2
+  stereo: true
+  stft_hop_length: 441
+
+training:
+  model_type: mel_band_roformer
+  instruments: [vocals, other]
+  target_instrument: vocals
+  other_fix: true
+  batch_size: 2
+  gradient_accumulation_steps: 2
+  num_epochs: 20
+  num_steps: 500
+  optimizer: adam
+  lr: 1.0e-5
+  patience: 2
+  reduce_factor: 0.95
+  ema_momentum: 0.999
+
+augmentations:
+  enable: true
+  loudness: true
+  all: {channel_shuffle: 0.5, random_polarity: 0.5}

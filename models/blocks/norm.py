@@ -1,0 +1,68 @@
+"""The norm of the band-split blocks."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+_FLOOR = 1e-12  # of a vector's length
+
+
+class ScaledL2Norm(nn.Module):
+    """Scales each vector to length `sqrt(dim)`. Unlike RMSNorm's usual epsilon, its floor lifts quiet bands fully."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.gamma = nn.Parameter(torch.ones(dim))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rescale(x, self.gamma)
+
+
+def rescale(x: Tensor, gamma: Tensor | None = None) -> Tensor:
+    """In the type of `x`, with sums in fp32."""
+    return fused_rescale(x, gamma) if x.is_cuda else _Rescale.apply(x, gamma)[0]
+
+
+def fused_rescale(x: Tensor, gamma: Tensor | None) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):  # it would copy to fp32; the kernel wants one type
+        return F.rms_norm(x, x.shape[-1:], gamma if gamma is None else gamma.to(x.dtype), _FLOOR**2 / x.shape[-1])
+
+
+def for_matmul(x: Tensor) -> Tensor:
+    """In the type that autocast gives a product. Cast before its norm, a branch's input is cast once and kept small."""
+    kind = x.device.type
+    return x.to(torch.get_autocast_dtype(kind)) if not x.is_meta and torch.is_autocast_enabled(kind) else x
+
+
+class _Rescale(torch.autograd.Function):
+    """Off CUDA, `F.rms_norm` takes a dozen passes, and with so low a floor its gradient at silence is NaN."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, gamma: Tensor | None) -> tuple[Tensor, Tensor]:
+        wide = x.float()  # in fp16 the floor would round to zero
+        gain = torch.linalg.vector_norm(wide, dim=-1, keepdim=True).clamp_min_(_FLOOR).reciprocal_()
+        scaled = wide * gain.mul_(x.shape[-1] ** 0.5)
+        return (scaled if gamma is None else scaled.mul_(gamma)).to(x.dtype), gain
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor | None], output: tuple[Tensor, Tensor]) -> None:
+        ctx.mark_non_differentiable(output[1])
+        ctx.save_for_backward(*inputs, output[1])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        """LayerNorm's fused gradient at a mean of 0, with the part that it takes off for the mean put back."""
+        x, gamma, gain = ctx.saved_tensors
+        x, grad, gamma = x.float(), grad.float().contiguous(), x.new_ones(x.shape[-1]) if gamma is None else gamma
+        of_x, of_gamma, _ = torch.ops.aten.native_layer_norm_backward(
+            grad, x, x.shape[-1:], torch.zeros_like(gain), gain, gamma.float(), None, [*ctx.needs_input_grad, False]
+        )
+        if ctx.needs_input_grad[0]:
+            of_x += (grad @ (gamma.float() / len(gamma)))[..., None] * gain
+        return of_x, of_gamma

@@ -1,0 +1,23 @@
+"""Check in a few minutes that this machine computes, trains and resumes correctly, and measure its speed."""
+
+import argparse
+
+from stemsmith.utils.files import make_output_folder
+
+USAGE = "%(prog)s --output DIR [--device DEVICE] [--skip GROUP ...]"
+GROUPS = "families", "kernels", "precisions", "compile", "run", "gpus", "speed"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="DIR", required=True, help="gets selftest.json, for a bug report")
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
+    parser.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPUs (default: all)")
+    parser.add_argument("--skip", nargs="+", choices=GROUPS, default=[], metavar="GROUP", help="%(choices)s")
+
+
+def run(args: argparse.Namespace) -> int:
+    folder = make_output_folder(args.output)
+
+    from stemsmith.selftest.report import selftest
+
+    return 0 if selftest(folder, args.device, args.device_ids, args.skip) else 1
