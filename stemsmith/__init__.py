@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from stemsmith.models.spec import Spec
     from stemsmith.separation.loading import load
     from stemsmith.separation.separator import Separator
+    from stemsmith.training.callbacks import Callback
     from stemsmith.training.logging.wandb_log import WandbOptions
     from stemsmith.training.outcome import Run
     from stemsmith.training.run import train
     from stemsmith.utils.errors import UserError
 
 __all__ = [
+    "Callback",
     "Run",
     "Separator",
     "Spec",
@@ -41,6 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Callback": "training.callbacks",
     "Run": "training.outcome",
     "Separator": "separation.separator",
     "Spec": "models.spec",

@@ -48,6 +48,14 @@ def fine_tunings(base, plain_songs, batch_size):
     }
 
 
+class StopOnMain(stemsmith.Callback):
+    def __init__(self, rank):
+        self.rank = rank
+
+    def on_validation(self, step, score, scores):
+        return self.rank == 0
+
+
 def count_exchanges():
     with join_ranks(torch.device("cpu")) as ranks:
         config, buckets = tiny_config(), []
@@ -99,6 +107,11 @@ def main(songs, out, rank):
     del os.environ["FAULT"]
 
     train(tiny_config(training={"num_epochs": 2}), "never_full")
+    state = train(tiny_config(), "parent").last_checkpoint
+    longer = tiny_config(training={"num_epochs": 3})
+    stopped = train(longer, "branch", resume_from=state, callbacks=[StopOnMain(rank)])
+    (out / f"stopped_{rank}").write_text(f"{stopped.stopped_by} at {stopped.step}")
+
     train(tiny_config(), "full_disk")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))  # room for logs, but not for a checkpoint

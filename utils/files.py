@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import secrets
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -73,6 +74,11 @@ def flush_folder(folder: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))  # file names need not be valid Unicode
+
+
+def copy_file(source: Path, path: Path) -> None:
+    with atomic_write(path) as file, source.open("rb") as original:
+        shutil.copyfileobj(original, file, 2**24)
 
 
 def make_output_folder(path: PathLike) -> Path:

@@ -50,6 +50,10 @@ def last_name(model_type: str) -> str:
     return f"last_{model_type}.ckpt"
 
 
+def state_name(model_type: str, step: int | str) -> str:
+    return f"state_{model_type}_step_{step}.ckpt"
+
+
 def write_checkpoint(path: Path, config: ConfigDict, weights: Mapping[str, Tensor], **extras: Any) -> None:
     content = {
         "format_version": FORMAT_VERSION,

@@ -1,16 +1,20 @@
 """Flags that several commands share, and the answer to a flag that none has."""
 
 import argparse
+import json
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.config.msst_layout import MSST_KEYS, OWN_SECTIONS
+from stemsmith.config.schema import is_config_key
 from stemsmith.config.yaml_text import parse_yaml
 from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.separation.blend_types import ENSEMBLE_TYPES
 from stemsmith.utils.errors import UserError, did_you_mean, no_effect
+from stemsmith.utils.fields import plain
 from stemsmith.utils.log import log
-from stemsmith.utils.names import matches_any
+from stemsmith.utils.names import dotted_items, matches_any
 
 if TYPE_CHECKING:
     import torch
@@ -33,13 +37,25 @@ _SHAPE_SCORING = ("training.stem_files*", "training.other_fix", "training.k_sdr"
 
 
 def normalise(argv: Sequence[str]) -> list[str]:
-    """`--data-path=a-b` becomes `--data_path=a-b`."""
-
-    def flag(word: str) -> str:
+    """`--data-path=a-b` becomes `--data_path=a-b`, and `--training.lr 1` becomes `--set=training.lr=1`."""
+    words, found = deque(argv), []
+    while words:
+        word = words.popleft()
         name, equals, value = word[2:].partition("=")
-        return f"--{name.replace('-', '_')}{equals}{value}"
-
-    return [flag(word) if word.startswith("--") else word for word in argv]
+        if name.count(".") < 2:  # a longer key may hold a stem's name
+            name = name.replace("-", "_")
+        if not word.startswith("--"):
+            found.append(word)
+        elif "." in name:
+            if not equals:
+                value = words.popleft() if words and not words[0].startswith("--") else "true"
+            found.append(f"--set={name}={value}")
+        elif is_config_key(name) and value.startswith("{") and isinstance(keys := parse_yaml(value, f"--{name}"), dict):
+            # How wandb's agent passes nested parameters. They join the section, and do not replace it.
+            found += [f"--set={key}={json.dumps(plain(it))}" for key, it in dotted_items(keys, f"{name}.")]
+        else:
+            found.append(f"--{name}{equals}{value}")
+    return found
 
 
 def refuse_unknown(words: Sequence[str], parser: argparse.ArgumentParser) -> None:
@@ -48,6 +64,8 @@ def refuse_unknown(words: Sequence[str], parser: argparse.ArgumentParser) -> Non
     if theirs := [flag for flag in flags if flag in _MSST_ONLY]:
         reasons = "; ".join(_MSST_ONLY[flag] for flag in theirs)
         raise UserError(f"{parser.prog} does not support MSST's {', '.join(theirs)}: {reasons}. Leave that out.")
+    if "--set" in flags:
+        raise UserError(f"{parser.prog} takes no config keys, as flags or with --set. See --help.")
     if flags:
         advice = did_you_mean(flags[0], parser._option_string_actions) or " See --help."
         raise UserError(f"{parser.prog} has no flag {flags[0]}.{advice}")
@@ -91,7 +109,7 @@ def add_set_flag(group: argparse._ActionsContainer) -> None:
         action="extend",
         default=[],
         metavar="KEY=VALUE",
-        help="override config keys: training.lr=3e-4",
+        help="override config keys: training.lr=3e-4. Each is also a flag: --training.lr=3e-4",
     )
 
 

@@ -10,12 +10,16 @@ from stemsmith.cli import flags, loss_flags
 from stemsmith.config.schema import RUN
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.metrics.table import METRICS
+from stemsmith.training.sweep import Trial
+from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import muted
 
 if TYPE_CHECKING:
     from stemsmith.training.run_config import Request
 
 USAGE = "%(prog)s --config_path YAML --data_path DIR --results_path DIR [more flags]"
+GAVE_UP = 4
+"""The exit status after `training.give_up_after`."""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +32,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     main.add_argument("--results_path", metavar="DIR", help="a new folder for checkpoints and logs")
     main.add_argument("--resume", action="store_true", help="continue the run in --results_path, or start it")
+    main.add_argument("--resume_from", metavar="FILE", help="branch into a new --results_path from a state_*.ckpt")
     flags.add_model_flags(main, checkpoint_required=False)
     flags.add_setup_flags(parser)
 
@@ -93,7 +98,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     _add_switch(msst, "--load_all_metrics", "its earlier scores, into metrics.jsonl")
     _add_switch(msst, "--load_all_losses", "its earlier losses, into metrics.jsonl")
 
-    wandb = parser.add_argument_group("wandb (any of these turns it on)")
+    wandb = parser.add_argument_group("wandb (any of these turns it on, as does a sweep's agent)")
     wandb.add_argument("--wandb_key", metavar="KEY", help="API key; never stored (or use `wandb login`)")
     _add_switch(wandb, "--wandb_offline", "write files for `wandb sync`")
     wandb.add_argument("--wandb_project", metavar="NAME", help="default: stemsmith")
@@ -112,7 +117,9 @@ def _given(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if value not in (None, "")}
 
 
-def request_of(args: argparse.Namespace, needs_folder: bool = True, needs_inputs: bool = True) -> "Request":
+def request_of(
+    args: argparse.Namespace, needs_folder: bool = True, needs_inputs: bool = True, trial: Trial | None = None
+) -> "Request":
     from stemsmith.training.run_config import run_request
 
     given = _given(args)
@@ -127,6 +134,7 @@ def request_of(args: argparse.Namespace, needs_folder: bool = True, needs_inputs
         needs_folder=needs_folder,
         needs_inputs=needs_inputs,
         own_losses=own,
+        trial=trial,
     )
     found = request(overrides)
     if more := loss_flags.unforced(args, of_the_loss, found.config.training.model_type):  # only now is the type known
@@ -136,12 +144,21 @@ def request_of(args: argparse.Namespace, needs_folder: bool = True, needs_inputs
 
 
 def run(args: argparse.Namespace) -> int:
-    request, given = request_of(args), _given(args)
+    given, trial = _given(args), Trial.current()
+    if trial and (idle := sorted(trial.parameters.keys() - trial.overrides.keys() - given.keys())):
+        raise UserError(
+            f"The sweep sets {', '.join(idle)}, which would not train. Name config keys in full, such as training.lr. "
+            "To sweep a flag, put ${args} in the sweep's command."
+        )
+    request = request_of(args, trial=trial)
 
+    from stemsmith.training.alarm import GIVE_UP
     from stemsmith.training.logging.wandb_log import WandbOptions
     from stemsmith.training.run import start
 
     wandb = {it.name: given[f"wandb_{it.name}"] for it in fields(WandbOptions) if f"wandb_{it.name}" in given}
-    stopped_by = start(request._replace(wandb=WandbOptions(**wandb) if wandb else None)).stopped_by
+    stopped_by = start(request._replace(wandb=WandbOptions(**wandb) if wandb or trial else None)).stopped_by
+    if stopped_by == GIVE_UP:
+        return GAVE_UP
     # As if the signal had ended the process, so that a script does not take the run for finished.
     return 128 + signal.Signals[stopped_by] if stopped_by and stopped_by.startswith("SIG") else 0

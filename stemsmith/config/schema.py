@@ -75,6 +75,7 @@ TRAINING = Section(
         "precision": Field(choice("auto", "fp32", "bf16", "fp16"), "auto"),
         **{key: field for kind in METRICS.values() for key, field in kind.options.items()},
         "keep_best": Field(integer(), 3),
+        "keep_states": Field(or_off(integer())),
         "log_every": Field(integer(), 10),
         "save_every_steps": Field(or_off(integer())),
         "save_every_minutes": Field(or_off(positive)),
@@ -85,6 +86,7 @@ TRAINING = Section(
         "max_steps": Field(or_off(integer())),
         "max_minutes": Field(or_off(positive)),
         "early_stop": Field(or_off(integer())),
+        "give_up_after": Field(or_off(integer())),
         "max_bad_steps": Field(integer(), 10),
     },
     kept=("max_class_presence_ratio",),
@@ -125,6 +127,7 @@ RUN = Section(
         "valid_path": Field(several(text)),
         "results_path": Field(text),
         "start_check_point": Field(text),
+        "resume_from": Field(text),
         "dataset_type": Field(integer(), 1),
         "seed": Field(integer(0, 2**32 - 1), 0),
         "pre_valid": Field(boolean, False),
@@ -163,7 +166,7 @@ RUN = Section(
     }
 )
 RUN_KEYS_OF_ONE_MACHINE = (
-    *("data_path", "valid_path", "results_path", "start_check_point", "tensorboard"),
+    *("data_path", "valid_path", "results_path", "start_check_point", "resume_from", "tensorboard"),
     *("lora_checkpoint_peft", "teacher", "teacher_config_path", "unlabelled_path", "compile", "decode_once"),
     *("device", "device_ids", "num_workers", "prefetch_factor", "pin_memory", "set_per_process_memory_fraction"),
 )
@@ -183,3 +186,8 @@ SECTIONS = {
 
 def sections_of(model_type: str) -> dict[str, Section]:
     return {"model": spec_for(model_type).options, **SECTIONS}
+
+
+def is_config_key(key: str) -> bool:
+    """Whether it is a section, or lies in one."""
+    return key.partition(".")[0] in ("model", *SECTIONS)

@@ -1,13 +1,17 @@
 """One rank's part in a run: claims the folder, sets the run up, and runs the loop."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import torch
 from ml_collections import ConfigDict
 
 from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.data.loader import stream_batches
+from stemsmith.training import branch
+from stemsmith.training.callbacks import Callback
 from stemsmith.training.logging import metrics_file
 from stemsmith.training.loop import Loop
 from stemsmith.training.outcome import Run, conclude, continue_command
@@ -37,14 +41,16 @@ def run_job(request: Request, rendezvous: str = "env://") -> Run:
         if not existed:
             claim(resume=False)
         ranks.on_main(lambda: _open(folder, setup, held))
-        stopped_by = _train(setup, folder, ranks)
+        stopped_by = _train(setup, folder, ranks, request.callbacks)
         by_torchrun = ranks.size > 1 and rendezvous == "env://"
         command = continue_command(request, setup.wandb if request.wandb else None, by_torchrun)
-        return conclude(folder, setup.progress, stopped_by, command)
+        return conclude(folder, setup.progress, setup.alarm, stopped_by, command)
 
 
 def _open(folder: RunFolder, setup: Setup, held: ExitStack) -> None:
     held.enter_context(folder.opened())
+    if setup.parent:
+        branch.copy_curves(setup.parent, folder.metrics_file)
     first_to_write = setup.progress.step + (not setup.progress.validation_due)
     metrics_file.rewind(folder.metrics_file, first_to_write if setup.earlier_rows is None else 0)
     for row in setup.earlier_rows or []:
@@ -53,7 +59,7 @@ def _open(folder: RunFolder, setup: Setup, held: ExitStack) -> None:
     setup.announce()
 
 
-def _train(setup: Setup, folder: RunFolder, ranks: Ranks) -> str | None:
+def _train(setup: Setup, folder: RunFolder, ranks: Ranks, callbacks: Sequence[Callback]) -> str | None:
     config, progress, monitor, size = setup.config, setup.progress, setup.monitor, setup.config.training.batch_size
     batches = stream_batches(
         setup.datasets.examples,
@@ -64,10 +70,22 @@ def _train(setup: Setup, folder: RunFolder, ranks: Ranks) -> str | None:
         prefetch_factor=config.run.prefetch_factor if setup.workers else None,
         pin_memory=setup.trainer.device.type == "cuda",
     )
-    loop = Loop(config, ranks, setup.trainer, setup.validator, folder, monitor, setup.triggers, progress, setup.parts)
+    parts = setup.trainer, setup.validator, folder, monitor, setup.triggers, progress, setup.parts, setup.alarm
+    loop = Loop(config, ranks, *parts, callbacks)
     watching = monitor.watching(progress.step, progress.total_steps(config))
     with on_stop_signal(setup.triggers.stop), watching, closing(batches):
+        if setup.parent:
+            _start_branch(setup.parent, loop)
         return loop.run(batches)
+
+
+def _start_branch(parent: Path, loop: Loop) -> None:
+    """It is saved at once, and from then on needs nothing of its parent."""
+    best = loop.ranks.on_main(lambda: branch.best_still_there(parent, loop.progress, loop.config.training.keep_best))
+    loop.progress.forget_files(but=best)
+    with loop.trainer.whole():
+        loop.save()
+    loop.ranks.on_main(lambda: branch.copy_best(parent, best, loop.folder.path))
 
 
 def _own_device(run: ConfigDict) -> torch.device:

@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,7 +11,10 @@ from ml_collections import ConfigDict
 
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.report.writing import format_table
-from stemsmith.training.logging.monitor import Monitor
+from stemsmith.training.alarm import GIVE_UP, Alarm
+from stemsmith.training.callbacks import CALLBACK, Callback, call_all
+from stemsmith.training.logging.monitor import Monitor, Row
+from stemsmith.training.outcome import way_back
 from stemsmith.training.resume import start_afresh
 from stemsmith.training.run_folder import RunFolder
 from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
@@ -39,15 +42,29 @@ class Loop:
     progress: Progress
     parts: dict[str, Any]
     """All that has state, apart from the model. It is saved and restored whole."""
+    alarm: Alarm
+    callbacks: Sequence[Callback]
+    _callback_stop: bool | Exception = False
+    """True where a callback has asked to stop, or the error that one raised."""
 
     def run(self, batches: Iterator[Batch]) -> str | None:
-        """Returns the signal or config key that stopped the run, or None after its last epoch."""
+        """Returns what stopped the run, as `Run.stopped_by`, or None after its last epoch."""
         progress, settings = self.progress, self.config.training
         due = Due(cap=self.triggers.step_cap(progress))
         if progress.validation_due:  # --pre_valid, or one that a stop cut short
             with self.trainer.whole():
                 due = self._validate_and_save(due)
+        elif not progress.step:
+            with self.trainer.whole():
+                self.alarm.start = self.ranks.on_main(self.validator.rough_lead)
         while True:
+            if self._callback_stop:
+                self._save_if_healthy()
+                if isinstance(self._callback_stop, Exception):
+                    raise self._callback_stop
+                return CALLBACK
+            if settings.give_up_after and self.alarm.streak >= settings.give_up_after:
+                return GIVE_UP
             if progress.epochs_done >= settings.num_epochs and not progress.validation_due:
                 return None
             if due.signal:
@@ -90,12 +107,8 @@ class Loop:
         except UserError as error:
             failure = error
         if self.ranks.max([failure is not None])[0]:
-            with self.trainer.whole():
-                if self.progress.step and self.trainer.is_healthy():
-                    self._save()
-                    self._warn(
-                        f"The run is saved at step {self.progress.step}. Mend this, then continue with --resume:"
-                    )
+            if self.progress.step and self._save_if_healthy():
+                self._warn(f"The run is saved at step {self.progress.step}. Mend this, then continue with --resume:")
             raise next(filter(None, self.ranks.gather(failure)))
         return group
 
@@ -126,30 +139,42 @@ class Loop:
             due = due._replace(signal=self.triggers.signal())
         if not self.progress.validation_due:  # else this step's row waits for its scores
             self._record(result, is_partial)
-        self._save()
+        self.save()
         return due
 
     def _validate(self) -> tuple[ValidationResult | None, bool]:
         """With whether it is partial."""
         progress, is_partial = self.progress, False
         if not self.ranks.on_main(self.folder.last_checkpoint.exists):
-            self._save()  # so that no best checkpoint ever stands without a run to resume
+            self.save()  # so that no best checkpoint ever stands without a run to resume
         try:
             result = self.validator.validate()
         except Interrupted:
             return None, False
         except Exception:
-            self._save()  # a validation that fails must not cost the steps before it
+            self.save()  # a validation that fails must not cost the steps before it
             raise
         if result is not None:
             log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(result.scores)}")
             is_partial = not self._competes(result)
             self._keep(result, is_partial)
+            if not is_partial:
+                self._watch(result)
             if progress.validation_due and progress.step and not is_partial:
                 self.trainer.schedule.observe(result.score)
         if progress.validation_due:
             progress.validation_due, self.triggers.validated_at = False, time.monotonic()
         return result, is_partial
+
+    def _watch(self, result: ValidationResult) -> None:
+        progress, alarm = self.progress, self.alarm
+        if reading := result.reading(progress.step, self.config):
+            alarm.observe(reading, self.config)
+        if reading and alarm.message and self.ranks.is_main:
+            text = f"{alarm.message} {way_back(self.folder, alarm)}"
+            log.warning(f"This run is failing. {text}")
+            if alarm.streak in (1, self.config.training.give_up_after):  # an alert may wake someone
+                self.monitor.alert(progress.step, text)
 
     def _competes(self, result: ValidationResult) -> bool:
         """Scores over different songs never do. But where the songs have changed for good, the contest starts anew."""
@@ -163,7 +188,7 @@ class Loop:
         is_last = is_last or self.triggers.step_cap(progress) is not None
         if lasts or (is_last and not progress.history):
             self._warn(
-                f"The validation songs are not the earlier ones. {start_afresh(progress, self.trainer, result.songs)}"
+                f"The validation songs are not the earlier ones. {start_afresh(self.parts, self.trainer, result.songs)}"
             )
             return True
         self._warn(
@@ -205,16 +230,34 @@ class Loop:
                 **self.monitor.take_averages(),
                 "train/skipped_steps": progress.skipped_steps,
             }
+            row |= result.as_row(is_partial) if result else {}
+            if result and not is_partial:
+                row |= {"score": result.score, "best_score": records(progress.history)[-1]["score"]}
             clips = self.validator.clips(result) if result and self.monitor.dashboards else {}
-            self.monitor.record(progress.step, row | (result.as_row(is_partial) if result else {}), clips)
+            self.monitor.record(progress.step, row, clips)
+            if self.callbacks:
+                self._call_back(row, None if is_partial else result)
+
+    def _call_back(self, row: Row, result: ValidationResult | None) -> None:
+        try:
+            self._callback_stop = self.ranks.on_main(lambda: call_all(self.callbacks, self.progress.step, row, result))
+        except Exception as error:  # raised once the run is saved
+            self._callback_stop = error
 
     def _warn(self, message: str) -> None:
         if self.ranks.is_main:
             log.warning(message)
 
-    def _save(self) -> None:
+    def _save_if_healthy(self) -> bool:
+        with self.trainer.whole():
+            if is_healthy := self.trainer.is_healthy():
+                self.save()
+        return is_healthy
+
+    def save(self) -> None:
         state = {name: part.state_dict() for name, part in self.parts.items()}
         self.ranks.on_main(
             lambda: self.folder.save_last(self.trainer.model, state, self.progress, self.parts.get("adapters"))
         )
+        self.ranks.on_main(lambda: self.folder.keep_state(self.progress.step, self.alarm.healthy_step))
         self.triggers.saved_at = time.monotonic()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from stemsmith.config.stems import output_stems
-from stemsmith.evaluation.scores import Scores
+from stemsmith.evaluation.scores import Averages
 from stemsmith.utils.errors import UserError
 
 
@@ -24,7 +24,7 @@ class MonitoredMetric(NamedTuple):
             )
         return cls(config.run.metric_for_scheduler, stems[asked.casefold()] if asked else None)
 
-    def read(self, scores: Scores) -> float | None:
+    def read(self, scores: Averages) -> float | None:
         return (scores["stems"][self.stem] if self.stem else scores["mean"]).get(self.metric)
 
     def __str__(self) -> str:

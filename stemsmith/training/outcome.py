@@ -8,11 +8,13 @@ from pathlib import Path
 from stemsmith.losses.own import as_flag
 from stemsmith.losses.table import loss_coefs
 from stemsmith.models.factory import CUSTOM
+from stemsmith.training.alarm import GIVE_UP, Alarm
 from stemsmith.training.logging.wandb_log import WandbLog
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
-from stemsmith.training.state import Progress, records
+from stemsmith.training.state import Progress, best_few
+from stemsmith.utils.errors import counted
 from stemsmith.utils.log import log
 
 
@@ -27,16 +29,15 @@ class Run:
     """The best checkpoint's mean SDR, whichever metric chose it."""
     step: int
     stopped_by: str | None
-    """A signal's name or a config key, such as `SIGTERM` or `training.max_steps`. None after the last epoch."""
+    """Such as `SIGTERM`, `training.max_steps` or `callback`. None after the last epoch."""
     best_score: float | None = None
     """The figure that chose the best checkpoint."""
 
 
-def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, command: str) -> Run:
+def conclude(folder: RunFolder, progress: Progress, alarm: Alarm, stopped_by: str | None, command: str) -> Run:
     best, sdr, score = None, None, None
-    for record in records(progress.history):
-        if record["file"]:
-            best, sdr, score = folder.path / record["file"], record["sdr"], record["score"]
+    for record in best_few(progress.history, 1):
+        best, sdr, score = folder.path / str(record["file"]), record["sdr"], record["score"]
     if best:
         monitored = MonitoredMetric.of(folder.config)
         figure = f"mean SDR is {score:.2f} dB" if monitored == MonitoredMetric() else f"{monitored} is {score:.2f}"
@@ -44,12 +45,29 @@ def conclude(folder: RunFolder, progress: Progress, stopped_by: str | None, comm
 
     # A limit that is counted over the whole run would stop the next job at once.
     lift = f" --set {stopped_by}=null" if stopped_by in ("training.max_steps", "training.early_stop") else ""
-    if stopped_by:
+    # A stop from outside says nothing of the run, so that one gets the command to continue.
+    if alarm.message and (stopped_by in (None, GIVE_UP) or lift):
+        ending = (
+            f"Gave up after {counted(alarm.streak, 'alarm')} in a row" if stopped_by == GIVE_UP else "Ended failing"
+        )
+        log.info(f"{ending}, at step {progress.step}, and saved. {alarm.message} {way_back(folder, alarm)}")
+    elif stopped_by:
         log.info(f"Stopped by {stopped_by} at step {progress.step}, and saved. To continue:\n  {command}{lift}")
     else:
         more = f"--set training.num_epochs={2 * progress.epochs_done}"
         log.info(f"Done after step {progress.step}. To train for longer:\n  {command} {more}")
     return Run(folder.path, folder.last_checkpoint, best, sdr, progress.step, stopped_by, score)
+
+
+def way_back(folder: RunFolder, alarm: Alarm) -> str:
+    if not alarm.healthy_step:
+        return "No earlier state did better, so start again in a new --results_path."
+    if state := folder.state_up_to(alarm.healthy_step):
+        return f"To go back, give those changes with --resume_from {shlex.quote(str(state))} and a new --results_path."
+    return (
+        f"No state from step {alarm.healthy_step} or before is kept (see training.keep_states). To go back to the "
+        f"best weights, use --start_check_point {shlex.quote(str(folder.path))} and a new --results_path."
+    )
 
 
 def continue_command(request: Request, wandb: WandbLog | None, by_torchrun: bool) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -16,7 +17,7 @@ from stemsmith.training.datasets import Datasets
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.optim.schedules import Plateau
 from stemsmith.training.optim.table import MORE_MOMENTS
-from stemsmith.training.state import Progress, steps_per_epoch
+from stemsmith.training.state import steps_per_epoch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import plain
@@ -29,7 +30,7 @@ _FIXED = (
 )
 _FIXED_UNDER_LORA = ("lora.*", "run.train_lora_*", "run.freeze_layers")
 _ONLY_AT_THE_START = (
-    *("run.pre_valid", "run.start_check_point", "run.load_*", "training.*_init"),
+    *("run.pre_valid", "run.start_check_point", "run.resume_from", "run.load_*", "training.*_init"),
     *("run.source_stems", "run.checkpoint_exclude_prefixes", "run.lora_checkpoint_peft"),
 )
 _ADD_STATE_WHEN_ON = tuple(f"optimizer.{it}" for it in MORE_MOMENTS)
@@ -98,6 +99,8 @@ def restore(
     """Load every part, and compare the validation songs with the run's. Returns what the user should know."""
     earlier, config, saved = _config_of(checkpoint), trainer.config, checkpoint.extras["training_state"]
     changes = _changes(earlier, config)
+    if checkpoint.path.parent != Path(config.run.results_path or "").expanduser():  # a branch
+        changes = {key: it for key, it in changes.items() if key not in ("run.results_path", "run.resume_from")}
     for name, part in parts.items():
         if name in saved:  # EMA or fp16 may have been turned on since
             part.load_state_dict(saved[name])
@@ -105,6 +108,8 @@ def restore(
     notes = [f"Changed {_describe(key, *values)}" for key, values in changes.items()]
     if "training.lr" in changes:
         trainer.schedule.plateau = Plateau(best=trainer.schedule.plateau.best)  # the new rate, not a reduced one
+    if not all(is_within(key, "run") for key in changes):
+        parts["alarm"].streak = 0  # the new settings get their chance
     before, now = RunSignature(**saved["circumstances"]), parts["circumstances"]
     if before.global_batch != now.global_batch:
         notes.append(f"The global batch changes from {before.global_batch} to {now.global_batch} examples a step.")
@@ -124,14 +129,15 @@ def restore(
     if progress.scored_songs is None:  # stored without fingerprints, which would show other files in a stem
         is_replaced = any("training.stem_files" in key for key in changes)
     if is_replaced or before.validation not in (now.validation, _validation_digest(config, with_files)):
-        notes.append(f"The validation songs or method have changed. {start_afresh(progress, trainer, fingerprints)}")
+        notes.append(f"The validation songs or method have changed. {start_afresh(parts, trainer, fingerprints)}")
     return notes
 
 
-def start_afresh(progress: Progress, trainer: Trainer, songs: list[str]) -> str:
+def start_afresh(parts: Mapping[str, Any], trainer: Trainer, songs: list[str]) -> str:
     """Forget the scores so far, for ones over `songs`. Returns what the user should know."""
-    had_scores = bool(progress.history)
-    progress.forget_scores(songs)
+    had_scores = bool(parts["progress"].history)
+    parts["progress"].forget_scores(songs)
+    parts["alarm"].forget_scores()
     trainer.schedule.plateau = Plateau(scale=trainer.schedule.plateau.scale)
     moved = " Earlier best checkpoints move to the subfolder superseded, as their scores cannot be compared."
     return "So the best score starts afresh." + (moved if had_scores else "")

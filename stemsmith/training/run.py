@@ -5,13 +5,16 @@ from functools import partial
 
 from stemsmith.config.loading import ConfigSource
 from stemsmith.losses.own import OwnLoss, split_losses
+from stemsmith.training.callbacks import Callback
 from stemsmith.training.distributed.launch import launch
 from stemsmith.training.job import run_job
 from stemsmith.training.logging.wandb_log import WandbOptions
 from stemsmith.training.outcome import Run
 from stemsmith.training.run_config import Request, run_request
+from stemsmith.training.sweep import Trial
 from stemsmith.utils.devices import pick_devices
 from stemsmith.utils.distributed.ranks import local_rank
+from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.log import log_to_console
 
@@ -26,19 +29,25 @@ def train(
     model_type: str | None = None,
     wandb: WandbOptions | None = None,
     loss: OwnLoss | str | Sequence[OwnLoss | str] | None = None,
+    callbacks: Sequence[Callback] = (),
     **run_options: object,
 ) -> Run:
     """Train a separator. `run_options` are further keys of the config's `run` section, such as `seed`.
 
     `resume` continues the run in `results_path`, or starts it if there is none. `loss` replaces the config's, and may
     hold functions of `(estimate, target, mixture)` that return one value for each example.
+    With `wandb`, and under a sweep's agent, the run is that agent's trial.
     """
     given = {"data_path": data_path, "valid_path": valid_path, "results_path": results_path, **run_options}
     overrides = {f"run.{key}": value for key, value in given.items() if value is not None}
     names, own = split_losses([loss] if isinstance(loss, str) or callable(loss) else loss or ())
     overrides |= {"training.loss": names} if names else {}
+    if not isinstance(callbacks, Sequence) or not all(isinstance(it, Callback) for it in callbacks):
+        raise UserError("callbacks must be a list of objects whose class derives from stemsmith.Callback.")
     with log_to_console():
-        return start(run_request(config, overrides, model_type, resume, wandb, own_losses=own))
+        trial = Trial.current() if wandb else None
+        request = run_request(config, overrides, model_type, resume, wandb, own_losses=own, trial=trial)
+        return start(request._replace(callbacks=callbacks))
 
 
 def start(request: Request) -> Run:

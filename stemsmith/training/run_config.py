@@ -1,6 +1,6 @@
 """The config that a job runs with: from its flags, its start checkpoint, or the run that it resumes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,7 +22,9 @@ from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.losses.own import OwnLosses
 from stemsmith.losses.table import check_loss
 from stemsmith.models.factory import Hint
+from stemsmith.training.callbacks import Callback
 from stemsmith.training.optim.table import OPTIMIZERS
+from stemsmith.training.sweep import Trial
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.fields import plain
 from stemsmith.utils.names import dotted_items
@@ -48,6 +50,7 @@ class Request(NamedTuple):
     given: list[str]
     """The dotted keys that the user set: by a flag, or in a config to something other than the default."""
     own_losses: OwnLosses
+    callbacks: Sequence[Callback] = ()
 
 
 def run_request(
@@ -59,16 +62,25 @@ def run_request(
     needs_folder: bool = True,
     own_losses: OwnLosses | None = None,
     needs_inputs: bool = True,
+    trial: Trial | None = None,
 ) -> Request:
     """Imports torch only where it has to read a checkpoint."""
     given = None if source is None else read_config(source)
     in_config = given["run"] if given and isinstance(given.get("run"), dict) else {}
-    results_path, start, adapter = (
+    overrides = {**overrides, **(trial.overrides if trial else {})}
+    results_path, start, adapter, state = (
         overrides.get(f"run.{key}") or in_config.get(key)
-        for key in ("results_path", "start_check_point", "lora_checkpoint_peft")
+        for key in ("results_path", "start_check_point", "lora_checkpoint_peft", "resume_from")
     )
+    if trial and results_path:
+        results_path = overrides["run.results_path"] = trial.folder(str(results_path))
+    if state and needs_folder:
+        _require_new_folder(Path(str(state)).expanduser(), results_path)
 
-    if resume and results_path and (earlier := _earlier_config(Path(str(results_path)).expanduser())):
+    earlier = _earlier_config(Path(str(results_path)).expanduser()) if resume and results_path else None
+    if state and not earlier:
+        earlier = _config_to_branch(str(state))
+    if earlier:
         # A flag that is not given again keeps its value.
         inherited = {
             f"run.{key}": value
@@ -98,6 +110,19 @@ def run_request(
             config.run[key] = _safe_to_store(address)
     check_loss(config, own_losses or {})
     return Request(config, model_type, resume, wandb, _given_keys(given or {}, overrides, config), own_losses or {})
+
+
+def _require_new_folder(state: Path, results_path: object) -> None:
+    if not results_path or Path(str(results_path)).expanduser().resolve() == state.parent.resolve():
+        raise UserError("--resume_from leaves the original run as it is, so it needs a new --results_path.")
+
+
+def _config_to_branch(state: str) -> dict[str, Any]:
+    from stemsmith.training.branch import read_state
+
+    config = plain(read_state(state, lazy=True).config)
+    config["run"]["results_path"] = None
+    return config
 
 
 def _given_keys(written: dict[str, Any], overrides: Mapping[str, Any], config: ConfigDict) -> list[str]:

@@ -1,5 +1,6 @@
 """The files of one run."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from stemsmith.checkpoints.files import (
     best_name,
     last_name,
     read_checkpoint,
+    state_name,
     write_checkpoint,
     write_tensors,
 )
@@ -30,7 +32,7 @@ from stemsmith.training.state import Progress, Validation, best_few
 from stemsmith.training.validator import ValidationResult
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.fields import plain
-from stemsmith.utils.files import make_output_folder, partial_files, write_text
+from stemsmith.utils.files import copy_file, make_output_folder, partial_files, write_text
 from stemsmith.utils.lock import LOCK_NAME, lock_folder
 from stemsmith.utils.log import log, log_to_file
 
@@ -60,7 +62,7 @@ class RunFolder:
                 pass
 
     def earlier_run(self, resume: bool) -> Checkpoint | None:
-        """The checkpoint to resume from. Refuses a folder whose files a new run would overwrite."""
+        """The checkpoint in this folder to resume from. Refuses a folder whose files a new run would overwrite."""
         lasts = sorted(self.path.glob("last_*.ckpt"))
         if resume and lasts:
             checkpoint = read_checkpoint(
@@ -73,7 +75,7 @@ class RunFolder:
                 )
             return checkpoint
         # A start that failed before its first checkpoint leaves only logs, and may be repeated.
-        at_risk = [*lasts, *self.path.glob("model_*.ckpt")]
+        at_risk = [*lasts, *self.path.glob("model_*.ckpt"), *self.path.glob("state_*.ckpt")]
         if not is_a_runs_config(self.config_file):
             at_risk += [file for file in (self.config_file, self.metrics_file) if file.exists()]
         if at_risk:
@@ -123,6 +125,24 @@ class RunFolder:
             elif any(file.name == it["file"] for it in history):
                 shutil.rmtree(folder_beside(file), ignore_errors=True)
                 file.unlink()
+
+    def states(self) -> dict[int, Path]:
+        """Those of `training.keep_states`, by step, the oldest first."""
+        pattern = re.compile(state_name(re.escape(self.config.training.model_type), r"(\d+)"))
+        found = ((pattern.fullmatch(it.name), it) for it in self.path.glob("state_*.ckpt"))
+        return dict(sorted((int(match[1]), file) for match, file in found if match))
+
+    def state_up_to(self, step: int | None) -> Path | None:
+        return next((file for at, file in reversed(self.states().items()) if step is not None and at <= step), None)
+
+    def keep_state(self, step: int, healthy_step: int | None) -> None:
+        """Copy the last checkpoint, and prune. The state to go back to stays, or a bad night would push it out."""
+        if count := self.config.training.keep_states:
+            copy_file(self.last_checkpoint, self.path / state_name(self.config.training.model_type, step))
+            healthy = self.state_up_to(healthy_step)
+            for file in [file for at, file in self.states().items() if at <= step][:-count]:
+                if file != healthy:
+                    file.unlink()
 
     def _save(self, path: Path, model: nn.Module, adapters: Adapters | None, **extras: Any) -> None:
         """Adapters are merged, so that no reader can miss them. They are also saved alone, to be shared."""

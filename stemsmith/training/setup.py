@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from stemsmith.checkpoints.loading import open_checkpoint
 from stemsmith.config.loading import build_model
 from stemsmith.config.schema import RUN_KEYS_OF_ONE_MACHINE
 from stemsmith.data.index.songs import SongIndex
+from stemsmith.training.alarm import Alarm
+from stemsmith.training.branch import read_state
 from stemsmith.training.datasets import build_datasets, index_run
 from stemsmith.training.finetune.msst_state import continue_msst
 from stemsmith.training.finetune.prepare import from_last, from_start
@@ -41,8 +44,8 @@ from stemsmith.utils.signals import StopRequest
 class Setup:
     """It writes nothing to the run folder.
 
-    `last` is the checkpoint to resume from. `audit` sees the songs before anything is built on them. For a trial,
-    `most_unlabelled` limits the teacher's work.
+    `last` is the folder's checkpoint to resume from. `audit` sees the songs before anything is built on them. For a
+    rehearsal, `most_unlabelled` limits the teacher's work.
     """
 
     def __init__(
@@ -60,6 +63,11 @@ class Setup:
         self.config, self.workers = config, count_workers(run.num_workers, device, processes)
         limit_memory(device, run.set_per_process_memory_fraction)
         MonitoredMetric.of(config)  # a misspelt stem should not wait for a long index
+        self.parent: Path | None = None
+        """The folder of the run that this job branches from."""
+        if run.resume_from and not last:
+            last = ranks.on_main(lambda: read_state(run.resume_from))
+            self.parent = last.path.parent
         if last:
             require_resumable(last, config)
         songs = ranks.on_all(lambda: index_run(config))
@@ -110,16 +118,20 @@ class Setup:
         self.monitor = Monitor(trainer, folder.metrics_file, dashboards)
         self.triggers = Triggers(config, trainer.ranks, stop)
         own_parts = {"progress": self.progress, "cadence": self.triggers, "monitor": self.monitor, "wandb": self.wandb}
-        self.parts: dict[str, Any] = trainer.stateful_parts() | own_parts | {"circumstances": signature}
+        self.alarm = Alarm()
+        self.parts: dict[str, Any] = trainer.stateful_parts() | own_parts
+        self.parts |= {"alarm": self.alarm, "circumstances": signature}
         if self.prepared.adapters:
             self.parts["adapters"] = self.prepared.adapters
 
     def _resume(self, last: Checkpoint) -> str:
         """Returns where the weights come from, as does `_start`."""
         self.notes += restore(last, self.trainer, self.parts, self.datasets.validation.songs, self.validator.all_songs)
-        if self.wandb.identity and self.wandb not in self.monitor.dashboards:
+        if self.parent:
+            self.wandb.branch(self.parent, self.progress.step)
+        if "id" in self.wandb.identity and self.wandb not in self.monitor.dashboards:
             self.notes.append("This run has used wandb. Give any --wandb_* flag to go on logging to it.")
-        return f"resumed at step {self.progress.step} from {last.path}"
+        return f"{'branched' if self.parent else 'resumed'} at step {self.progress.step} from {last.path}"
 
     def _start(self, start: Checkpoint | None) -> str:
         self.earlier_rows = continue_msst(start, self.trainer, self.progress, self.prepared.is_exact)

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
@@ -103,6 +103,11 @@ class Progress:
         self.scored_songs, self.partial_songs = songs, []
         self.superseded += [name for validation in self.history if (name := validation["file"])]
         self.history = []
+
+    def forget_files(self, but: Collection[str]) -> None:
+        for validation in self.history:
+            if validation["file"] not in but:
+                validation["file"] = None
 
     def total_steps(self, config: ConfigDict) -> int:
         epochs_left = config.training.num_epochs - self.epochs_done

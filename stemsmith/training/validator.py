@@ -1,11 +1,13 @@
 """Validation inside a run: scores the raw and the averaged weights, and picks the better."""
 
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
@@ -22,6 +24,7 @@ from stemsmith.evaluation.validation import songs_by_folder, with_progress
 from stemsmith.metrics.table import metrics_to_score
 from stemsmith.separation.batching import Batcher
 from stemsmith.separation.separator import NonFiniteOutput, OutOfMemory, Separator
+from stemsmith.training.alarm import Reading, lead_of
 from stemsmith.training.logging.monitor import Clips, Row
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.trainer import Trainer
@@ -50,6 +53,13 @@ class ValidationResult:
     """The winner's, by the run's monitored metric."""
     songs: list[str]
     """The fingerprints of those that were scored, sorted."""
+    output_db: dict[str, dict[str, float]]
+    """By weights and stem, the estimates' power over the references'."""
+
+    def reading(self, step: int, config: ConfigDict) -> Reading | None:
+        raw = "raw" if "raw" in self.scores else self.winner
+        lead, raw_lead = (lead_of(self.scores[it], config) for it in (self.winner, raw))
+        return None if lead is None or raw_lead is None else Reading(step, lead, raw_lead, self.output_db[raw])
 
     def as_row(self, is_partial: bool = False) -> Row:
         """A partial one goes under names of its own, so that no curve or dashboard mixes the two."""
@@ -78,6 +88,26 @@ class _Share(NamedTuple):
     problems: dict[str, str]
     """Why the run should go on without these weights' score."""
     fingerprints: dict[str, str]
+    powers: dict[str, dict[str, float]]
+    """By weights and stem, the estimates' mean power, summed over songs."""
+
+
+def _metered(estimator: Estimator, powers: dict[str, float]) -> Estimator:
+    def metered(song: SongReader) -> Iterator[dict[str, Audio]]:
+        for block in estimator(song):
+            for stem, audio in block.items():
+                powers[stem] = powers.get(stem, 0) + float(np.vdot(audio, audio)) / (song.length * song.channels)
+            yield block
+
+    return metered
+
+
+def _output_db(scores: Scores, powers_by_rank: list[dict[str, float]]) -> dict[str, float]:
+    levels = {}
+    for stem in (it for it in scores["stems"] if it not in scores["outside_mean"]):
+        if reference := sum(10 ** (song[stem] / 10) for song in scores["reference_db"].values() if stem in song):
+            levels[stem] = 10 * math.log10(max(1e-20, sum(it.get(stem, 0) for it in powers_by_rank) / reference))
+    return levels
 
 
 class Validator:
@@ -113,7 +143,17 @@ class Validator:
             return None
         winner = max(figures, key=figures.__getitem__)
         scored = sorted(it for share in everyone for it in share.fingerprints.values())
-        return ValidationResult(scores, winner, models[winner], figures[winner], scored)
+        levels = {name: _output_db(it, [share.powers[name] for share in everyone]) for name, it in scores.items()}
+        return ValidationResult(scores, winner, models[winner], figures[winner], scored, levels)
+
+    def rough_lead(self) -> float | None:
+        """The raw weights' lead over doing nothing, on one clip. It tells the alarm where the run starts."""
+        config, song = self.config, self.songs[0]
+        with suppress(UserError), self._surviving("raw", {}):  # validation will say what is wrong
+            estimator = separating(self._separator(self.trainer.model))
+            result = self._scorer().score_song(SongReader(song, config, CLIP_SECONDS), estimator)
+            return lead_of(pool({song.name: result}, output_stems(config), scored_remainder(config), {}), config)
+        return None
 
     def clips(self, result: ValidationResult) -> Clips:
         """The middle of the first few songs, mixed and as the winner separates it."""
@@ -135,16 +175,20 @@ class Validator:
         separator.batcher = self._batcher
         return separator
 
+    def _scorer(self) -> Scorer:
+        metrics = metrics_to_score([*(self.config.run.metrics or ()), self.config.run.metric_for_scheduler])
+        return Scorer(self.config, metrics, self.trainer.device, self._require_running)
+
     def _score_share(self, models: dict[str, nn.Module]) -> _Share:
-        config, trainer = self.config, self.trainer
-        share = _Share({name: {} for name in models}, {}, {})
+        trainer = self.trainer
+        share = _Share({name: {} for name in models}, {}, {}, {name: {} for name in models})
         if trainer.ema is not None and "ema" in models:
             with self._surviving("ema", share.problems), autocast(trainer.device, trainer.precision):
                 trainer.ema.fit_batch_norm(self._training_mixtures())
-        metrics = metrics_to_score([*(config.run.metrics or ()), config.run.metric_for_scheduler])
-        scorer = Scorer(config, metrics, trainer.device, self._require_running)
-        estimators = {name: separating(self._separator(model)) for name, model in models.items()}
-        hands = [scorer] * min(SONGS_IN_HAND, len(self._own))
+        estimators = {
+            name: _metered(separating(self._separator(it)), share.powers[name]) for name, it in models.items()
+        }
+        hands = [self._scorer()] * min(SONGS_IN_HAND, len(self._own))
         with closing(spread(partial(self._score_song, estimators, share), hands, self._own)) as scored:
             list(with_progress(scored, len(self._own), show=trainer.ranks.is_main))
         return share

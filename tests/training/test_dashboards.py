@@ -3,33 +3,18 @@
 import json
 import os
 import shutil
-import struct
 import subprocess
 import sys
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from wandb.proto.wandb_internal_pb2 import Record
 
 import stemsmith
 from stemsmith.training.logging.wandb_log import WandbLog
 from tests.helpers import ROOT, STEMS, logged, read, save_config, tiny_config
+from tests.wandb_files import records
 
 KEY = "0123456789abcdef" * 2 + "deadbeef"
-
-
-def records(path):
-    """The file is a LevelDB log: 32 KiB blocks of fragments, each after a 7-byte header."""
-    data, at, pending = path.read_bytes(), 7, b""
-    while at + 7 <= len(data):
-        if (room := -at % 32768) < 7:
-            at += room
-        _, size, kind = struct.unpack_from("<IHB", data, at)
-        pending += data[at + 7 : at + 7 + size]
-        at += 7 + size
-        if kind in (1, 4):  # a whole record, or its last fragment
-            yield Record.FromString(pending)
-            pending = b""
 
 
 @pytest.fixture(scope="module")

@@ -61,6 +61,12 @@ class TestSideBySide:
         stemsmith.train(config, songs, valid, tmp_path)
         assert_same_run(side_by_side / name, tmp_path, atol=1e-4)
 
+    def test_a_branch_goes_on_exactly_and_a_callback_stops_every_rank(self, side_by_side):
+        assert [(side_by_side / f"stopped_{rank}").read_text() for rank in range(2)] == ["callback at 4"] * 2
+        torch.testing.assert_close(
+            *(last_state(side_by_side / it)["model_state_dict"] for it in ("branch", "never_full")), atol=0, rtol=0
+        )
+
     @every_type
     def test_each_type_trains(self, side_by_side, songs, model_type):
         rows = logged(side_by_side / model_type)

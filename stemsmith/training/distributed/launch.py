@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import sys
 import tempfile
 import threading
@@ -26,6 +27,13 @@ _SECONDS_TO_FOLLOW_A_FAILURE = 20
 
 def launch(job: Callable[[str], T], processes: int) -> T:
     """Run `job(rendezvous)` on each rank. Returns the main rank's result, or raises the first cause of failure."""
+    try:
+        pickle.dumps(job)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise UserError(
+            f"Each GPU's process needs a copy of your losses and callbacks, and one cannot be pickled ({error}). "
+            "Define it at a module's top level, or start the script with torchrun."
+        ) from error
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     loader_start = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
     pipes = [context.Pipe(duplex=False) for _ in range(processes)]

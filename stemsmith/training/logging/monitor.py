@@ -29,6 +29,7 @@ class Dashboard(Protocol):
 
     def open(self, step: int) -> None: ...
     def log(self, step: int, values: Mapping[str, float], clips: Clips) -> None: ...
+    def alert(self, step: int, text: str) -> None: ...
     def close(self, failed: bool) -> None: ...
 
 
@@ -99,6 +100,10 @@ class Monitor:
         numbers = {name: value for name, value in values.items() if value is not None}
         for dashboard in self.dashboards:
             self._attempt(dashboard.name, partial(dashboard.log, step, numbers, clips))
+
+    def alert(self, step: int, text: str) -> None:
+        for dashboard in self.dashboards:
+            self._attempt(dashboard.name, partial(dashboard.alert, step, text))
 
     def state_dict(self) -> dict[str, Any]:
         terms = {name: list(values) for name, values in self._terms.items()}

@@ -27,5 +27,8 @@ class TensorBoardLog:
         for name, (clip, rate) in clips.items():
             self.writer.add_audio(f"audio/{name}", clip.mean(axis=0).clip(-1, 1), step, rate)
 
+    def alert(self, step: int, text: str) -> None:
+        self.writer.add_text("alarm", f"    {text}", step)  # indented, so that Markdown leaves it as it is
+
     def close(self, failed: bool) -> None:
         self.writer.close()

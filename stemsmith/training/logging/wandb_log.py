@@ -10,6 +10,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from stemsmith.training.logging.monitor import Clips
+from stemsmith.training.sweep import Trial
 from stemsmith.utils.fields import plain
 from stemsmith.utils.files import PathLike, make_output_folder
 
@@ -35,10 +36,17 @@ class WandbLog:
     def __init__(self, options: WandbOptions | None, config: ConfigDict, run_folder: Path) -> None:
         self.options, self.config, self.run_folder = options or WandbOptions(), config, run_folder
         self.identity: dict[str, str] = {}
+        self._notes: str | None = None
 
     @property
     def project(self) -> str:
         return self.options.project or self.identity.get("project") or os.environ.get("WANDB_PROJECT", "stemsmith")
+
+    def branch(self, parent: Path, step: int) -> None:
+        """Become a new run in the parent's project."""
+        its_id = f", wandb run {self.identity['id']}," if "id" in self.identity else ""
+        self._notes = f"Branched from {parent.resolve().name}{its_id} at step {step}."
+        self.identity = {key: it for key, it in self.identity.items() if key != "id"}
 
     def open(self, step: int) -> None:
         # Crash reports would contact the network even from an offline run.
@@ -46,14 +54,14 @@ class WandbLog:
         os.environ.setdefault("WANDB_FINISH_TIMEOUT", "300")  # or a lost connection keeps a rented GPU busy for ever
         import wandb  # slow to import
 
-        options, resuming = self.options, bool(self.identity)
+        options, resuming, trial = self.options, "id" in self.identity, Trial.current()
         sys.argv[:] = map(self._hide_key, sys.argv)  # wandb stores and uploads the command line
-        self.identity = {"id": self.identity.get("id", secrets.token_hex(4)), "project": self.project}
+        self.identity = {"id": secrets.token_hex(4)} | self.identity | {"project": self.project}
         try:
             self.run = wandb.init(
-                id=self.identity["id"],
+                **({} if trial else self.identity),  # type: ignore[arg-type]  # an agent sets its own
                 resume="allow" if resuming and not options.offline else None,  # offline, `wandb sync` joins by id
-                project=self.project,
+                notes=self._notes,
                 group=options.group or None,
                 name=options.run_name or (None if resuming else self.run_folder.resolve().name),
                 tags=list(options.tags) or None,
@@ -66,6 +74,9 @@ class WandbLog:
             )
         except Exception as error:
             raise RuntimeError(self._hide_key(str(error))) from None
+        if trial:
+            known = {"id": self.run.id, "project": self.run.project, "entity": self.run.entity}
+            self.identity = {key: it for key, it in known.items() if it}
         self._first_new_step = self.run.step  # asked once: with wandb's service gone, asking blocks
 
     def log(self, step: int, values: Mapping[str, float], clips: Clips) -> None:
@@ -78,6 +89,9 @@ class WandbLog:
             for name, (clip, rate) in clips.items()
         }
         self.run.log({**values, **audio}, step=step, commit=True)
+
+    def alert(self, step: int, text: str) -> None:
+        self.run.alert(f"Failing at step {step}", text, level="WARN")
 
     def close(self, failed: bool) -> None:
         self.run.finish(exit_code=int(failed))

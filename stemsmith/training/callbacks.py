@@ -1,0 +1,36 @@
+"""A Python caller's view of a running job, and its way to stop it."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stemsmith.evaluation.scores import Scores
+    from stemsmith.training.validator import ValidationResult
+
+CALLBACK = "callback"
+"""`Run.stopped_by`, where one stopped the run."""
+
+
+class Callback:
+    """Override either method. One that returns True saves and stops the run; one that raises saves it too.
+
+    They are called on the main rank, and all ranks stop at the same step.
+    """
+
+    def on_log(self, step: int, values: Mapping[str, float | None]) -> bool | None:
+        """After each row of `metrics.jsonl`, with its figures, such as `train/loss`."""
+        return None
+
+    def on_validation(self, step: int, score: float, scores: "Scores") -> bool | None:
+        """`score` is the figure that picks the best checkpoint, and `scores` is like `scores.json`."""
+        return None
+
+
+def call_all(
+    callbacks: Sequence[Callback], step: int, values: Mapping[str, float | None], result: "ValidationResult | None"
+) -> bool:
+    """Whether any asks to stop. All hear of the step even so."""
+    answers = [it.on_log(step, values) for it in callbacks]
+    if result:
+        answers += [it.on_validation(step, result.score, result.scores[result.winner]) for it in callbacks]
+    return any(answers)
