@@ -149,9 +149,10 @@ class Validator:
     def rough_lead(self) -> float | None:
         """The raw weights' lead over doing nothing, on one clip. It tells the alarm where the run starts."""
         config, song = self.config, self.songs[0]
+        seconds = min(CLIP_SECONDS, 4 * config.audio.chunk_size / config.audio.sample_rate)
         with suppress(UserError), self._surviving("raw", {}):  # validation will say what is wrong
             estimator = separating(self._separator(self.trainer.model))
-            result = self._scorer().score_song(SongReader(song, config, CLIP_SECONDS), estimator)
+            result = self._scorer().score_song(SongReader(song, config, seconds), estimator)
             return lead_of(pool({song.name: result}, output_stems(config), scored_remainder(config), {}), config)
         return None
 
