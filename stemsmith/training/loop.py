@@ -231,10 +231,13 @@ class Loop:
                 "train/skipped_steps": progress.skipped_steps,
             }
             row |= result.as_row(is_partial) if result else {}
+            details = {}
             if result and not is_partial:
-                row |= {"score": result.score, "best_score": records(progress.history)[-1]["score"]}
+                best = records(progress.history)[-1]
+                row |= {"score": result.score, "best_score": best["score"]}
+                details = {"best": result.by_song()} if best["step"] == progress.step else {}
             clips = self.validator.clips(result) if result and self.monitor.dashboards else {}
-            self.monitor.record(progress.step, row, clips)
+            self.monitor.record(progress.step, row, clips, **details)
             if self.callbacks:
                 self._call_back(row, None if is_partial else result)
 

@@ -1,7 +1,7 @@
 """Validation inside a run: scores the raw and the averaged weights, and picks the better."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -70,6 +70,11 @@ class ValidationResult:
             for label, folder in scores["folders"].items():
                 row |= _named(f"{prefix}/folders/{label}", folder)
         return row
+
+    def by_song(self) -> dict[str, object]:
+        """What `compare` needs for its paired test, under the names of `scores.json`."""
+        scores: Mapping[str, object] = self.scores[self.winner]
+        return {"weights": self.winner} | {key: scores[key] for key in ("songs", "outside_mean", "reference_db")}
 
 
 def _named(prefix: str, scores: Averages | FolderScores) -> Row:

@@ -28,7 +28,7 @@ def test_callbacks_see_what_is_logged_and_their_stops_lose_nothing(songs, tmp_pa
     watching, folder = Watching(), tmp_path / "stopped"
     stemsmith.train(CONFIG, songs, songs, tmp_path / "calm", callbacks=[watching])
     rows = logged(tmp_path / "calm")
-    assert watching.rows == [{key: it for key, it in row.items() if key != "seconds"} for row in rows]
+    assert watching.rows == [{key: it for key, it in row.items() if key not in ("seconds", "best")} for row in rows]
     assert watching.scores == {row["step"]: (row["valid/sdr"],) * 2 for row in rows if "valid/sdr" in row}
 
     run = stemsmith.train(CONFIG, songs, songs, folder, callbacks=[Watching(stop_at=3)])

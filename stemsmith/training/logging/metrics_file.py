@@ -22,7 +22,7 @@ def rewind(path: Path, first_step_to_drop: int) -> None:
         file.truncate(keep)
 
 
-def append(path: Path, row: Mapping[str, float | None]) -> None:
+def append(path: Path, row: Mapping[str, object]) -> None:
     size = path.stat().st_size
     try:
         with path.open("a", encoding="utf-8") as file:

@@ -92,10 +92,10 @@ class Monitor:
             "train/peak_memory_gib": peak_memory_gib(self.trainer.device),
         }
 
-    def record(self, step: int, values: Mapping[str, float | None], clips: Clips) -> None:
+    def record(self, step: int, values: Mapping[str, float | None], clips: Clips, **file_only: object) -> None:
         """At most once a step, so that everything shares one axis."""
         if self.trainer.ranks.is_main:
-            row = {"step": step, "seconds": round(time.monotonic() - self._started, 2), **values}
+            row = {"step": step, "seconds": round(time.monotonic() - self._started, 2), **values, **file_only}
             self._attempt(self.metrics_path.name, partial(metrics_file.append, self.metrics_path, row))
         numbers = {name: value for name, value in values.items() if value is not None}
         for dashboard in self.dashboards:
