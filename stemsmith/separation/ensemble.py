@@ -20,6 +20,7 @@ class Ensemble(Separator):
         lead = min(members, key=lambda it: len(it.stems))
         super().__init__(nn.ModuleList(it.model for it in members), lead.config, lead.device, precision=lead.precision)
         self.members, self.blend = members, blend
+        self.checkpoints = [it for member in members for it in member.checkpoints]
         self._rows = [self._rows_in(member) for member in members]
 
     @classmethod

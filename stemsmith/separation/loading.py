@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from stemsmith.checkpoints.bags import read_bag
+from stemsmith.checkpoints.identity import Identity
 from stemsmith.checkpoints.loading import (
     ModelFiles,
     changes_between,
@@ -85,6 +86,7 @@ def _load(
         log.warning(f"{describe_device(target)} would only emulate {precision}, which is slower. Using fp32.")
         precision = "fp32"
     separator = Separator(model, resolved, target, precision=precision)
+    separator.checkpoints = [Identity.of(it) for it in (stored, saved and saved.checkpoint) if it]
     if compile:
         compile_blocks(model, target)
     what = f"{stored.path} ({resolved.training.model_type})" + (f" with {saved.checkpoint.path}" if saved else "")

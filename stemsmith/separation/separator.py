@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.streams import Blocks, Source, even, resampled
+from stemsmith.checkpoints.identity import Identity
 from stemsmith.config.loading import separation_chunk, separation_window
 from stemsmith.config.stems import output_stems
 from stemsmith.separation.batching import Batcher
@@ -59,6 +60,7 @@ class Separator:
         self.sample_rate: int = config.audio.sample_rate
         self.precision = precision or separation_precision(config, self.device)
         self.batcher = Batcher(self.device, config.inference.batch_size)
+        self.checkpoints: list[Identity] = []  # what `load` read, with any adapter last
 
     def separate(
         self,
