@@ -1,22 +1,68 @@
-"""Say whether the difference between reports is more than noise."""
+"""Rank runs, or say whether the difference between reports is more than noise."""
 
 import argparse
+from pathlib import Path
 
-from stemsmith.utils.files import as_paths
+from stemsmith.utils.errors import UserError, some_of
+from stemsmith.utils.files import as_paths, make_output_folder
 from stemsmith.utils.log import log
 
-USAGE = "%(prog)s A B [C ...] [--metric NAME]"
+USAGE = "%(prog)s (RUN [RUN ...] [--csv FILE] [--report DIR] | A B [C ...]) [--metric NAME]"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="A", help="a folder that valid.py --report wrote, or its scores.json")
-    parser.add_argument("others", nargs="+", metavar="B", help="likewise; each is compared with A")
-    parser.add_argument("--metric", default="sdr", metavar="NAME", help="any that the reports hold (default: sdr)")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="run folders, or a sweep's folder of them; or folders that valid.py --report wrote, or their "
+        "scores.json, each of which is compared with the first",
+    )
+    parser.add_argument("--metric", metavar="NAME", help="any that was scored (default: the runs' own, or sdr)")
+    parser.add_argument("--csv", metavar="FILE", help="write the table of runs here")
+    parser.add_argument("--report", metavar="DIR", help="write runs.html here, with the runs' curves overlaid")
 
 
 def run(args: argparse.Namespace) -> int:
+    from stemsmith.evaluation.runs import runs_in
+
+    paths, writes = as_paths(args.paths), args.csv is not None or args.report is not None
+    found = {path: runs_in(path) for path in paths}
+    # A report may have been written into a run's own folder.
+    are_reports = len(paths) > 1 and not writes and all(it.is_file() or (it / "scores.json").exists() for it in paths)
+    if any(found.values()) and not are_reports:
+        _compare_runs(found, args)
+    elif writes or len(paths) == 1:
+        advice = "--csv and --report are for runs." if writes else "Give run folders, or two reports or more."
+        raise UserError(f"There is no run, with its config.yaml and metrics.jsonl, in {some_of(paths)}. {advice}")
+    else:
+        _compare_reports(paths, args.metric or "sdr")
+    return 0
+
+
+def _compare_runs(found: dict[Path, list[Path]], args: argparse.Namespace) -> None:
+    from stemsmith.evaluation.report.study import format_study, write_study_csv, write_study_page
+    from stemsmith.evaluation.runs import compare_runs
+
+    if missing := [path for path in found if not path.exists()]:
+        raise UserError(f"There is no {some_of(missing)}. Check the path.")
+    if others := [path for path, runs in found.items() if not runs]:  # as `sweep/*` brings along
+        log.warning(f"Passed over what holds no run: {some_of(others)}")
+    study = compare_runs([run for runs in found.values() for run in runs], args.metric)
+    log.info(format_study(study))
+    if args.csv is not None:
+        [file] = as_paths(args.csv)
+        if file.is_dir():
+            raise UserError(f"--csv {file} is a folder. Give a file's name.")
+        write_study_csv(study, make_output_folder(file.parent) / file.name)
+        log.info(f"Wrote {file}")
+    if args.report is not None:
+        write_study_page(study, folder := make_output_folder(*as_paths(args.report)))
+        log.info(f"Wrote runs.csv and {folder / 'runs.html'}")
+
+
+def _compare_reports(paths: list[Path], metric: str) -> None:
     from stemsmith.evaluation.comparison import format_comparison, read_report
 
-    first, *others = (read_report(path, args.metric) for path in as_paths([args.first, *args.others]))
+    first, *others = (read_report(path, metric) for path in paths)
     log.info("\n\n".join(format_comparison(first, other) for other in others))
-    return 0

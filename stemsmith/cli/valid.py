@@ -14,6 +14,7 @@ from stemsmith.utils.log import log
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from stemsmith.checkpoints.identity import Identity
     from stemsmith.evaluation.validation import Worker
 
 USAGE = "%(prog)s (--start_check_point PATH | --estimates DIR) --valid_path DIR [--report DIR] [more flags]"
@@ -60,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     from stemsmith.evaluation.validation import evaluate, find_songs
 
     report, store_dir = (make_output_folder(it) if it else None for it in (args.report, args.store_dir))
-    config, workers = _workers(args, roots)
+    config, workers, checkpoints = _workers(args, roots)
     songs = find_songs(roots, config, args.extension)
     folders = stem_folders(store_dir, [*roots, *as_paths(args.estimates or [])], songs) if store_dir else {}
     if args.estimates and any(root.samefile(*as_paths(args.estimates)) for root in roots):
@@ -70,7 +71,8 @@ def run(args: argparse.Namespace) -> int:
     if store_dir:
         log.info(f"Wrote the stems to {store_dir}")
     if report:
-        write_report(scores, report, _run_folder(args.start_check_point or []))
+        subject = f"The stems in {args.estimates}" if args.estimates else "With --use_tta" if args.use_tta else ""
+        write_report(scores, report, checkpoints, subject)
         log.info(f"Wrote scores.json, scores.csv and {report / 'index.html'}")
     if skipped := scores["skipped"]:
         log.warning(f"Skipped {len(skipped)} of {counted(len(songs), 'song')}: {some_of(skipped)}")
@@ -89,7 +91,7 @@ def _check(args: argparse.Namespace) -> None:
         raise UserError("--draw_spectro needs --store_dir too.")
 
 
-def _workers(args: argparse.Namespace, roots: list[Path]) -> tuple["ConfigDict", list["Worker"]]:
+def _workers(args: argparse.Namespace, roots: list[Path]) -> tuple["ConfigDict", list["Worker"], list["Identity"]]:
     from stemsmith.evaluation.estimates import Estimates
     from stemsmith.evaluation.validation import Worker, worker_for
     from stemsmith.utils.devices import pick_devices
@@ -102,13 +104,6 @@ def _workers(args: argparse.Namespace, roots: list[Path]) -> tuple["ConfigDict",
     )
     if args.estimates:
         estimates = Estimates(Path(args.estimates).expanduser(), roots, args.config_path, flags.overrides(args))
-        return estimates.config, [Worker(estimates, device) for device in devices]
+        return estimates.config, [Worker(estimates, device) for device in devices], []
     separators = [flags.load_separator(args, device) for device in devices]
-    return separators[0].config, [worker_for(separator, args.use_tta) for separator in separators]
-
-
-def _run_folder(checkpoints: list[str]) -> Path | None:
-    """An ensemble has no one run whose curves would describe it."""
-    paths = as_paths(checkpoints) if len(checkpoints) == 1 else []
-    places = (path.parent if path.is_file() else path for path in paths)
-    return next((place for place in places if (place / "metrics.jsonl").is_file()), None)
+    return separators[0].config, [worker_for(it, args.use_tta) for it in separators], separators[0].checkpoints

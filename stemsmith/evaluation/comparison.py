@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
+from statistics import fmean, median
+from typing import Any, NamedTuple
 
 from stemsmith.evaluation.paired_test import FEWEST_SONGS, interval
+from stemsmith.evaluation.scores import is_median, labelled
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.tables import align
 
@@ -37,9 +38,9 @@ class Difference(NamedTuple):
     songs: int
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[float, float]]) -> "Difference":
+    def of(cls, pairs: Sequence[tuple[float, float]], over_songs: Callable[[Sequence[float]], float]) -> "Difference":
         gains = [after - before for before, after in pairs]
-        before, after = map(fmean, zip(*pairs, strict=True))
+        before, after = map(over_songs, zip(*pairs, strict=True))
         wins, losses = sum(it > _TIE for it in gains), sum(it < -_TIE for it in gains)
         return cls(before, after, interval(gains), wins, losses, len(pairs))
 
@@ -75,21 +76,25 @@ def read_report(path: Path, metric: str) -> Report:
     advice = "Give a folder that valid.py --report wrote, or its scores.json."
     try:
         scores = json.loads(file.read_bytes())
-        songs = {
-            song: {stem.casefold(): it[metric] for stem, it in stems.items() if _is_score(it.get(metric))}
-            for song, stems in scores["songs"].items()
-        }
+        report = report_of(str(path), scores, metric)
         held = dict.fromkeys(name for stems in scores["songs"].values() for it in stems.values() for name in it)
-        outside_mean = [stem.casefold() for stem in scores.get("outside_mean", ())]
-        stored = scores.get("reference_db", {}).items()
-        levels = {(song, stem.casefold()): float(it) for song, stems in stored for stem, it in stems.items()}
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}. {advice}") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{file} does not hold scores by song and stem. {advice}") from error
     if held and metric not in held:
         raise UserError(f"{file} has no {metric}, only {', '.join(held)}. Choose one, or score again with --metrics.")
-    return Report(str(path), metric, songs, outside_mean, levels)
+    return report
+
+
+def report_of(name: str, scores: Mapping[str, Any], metric: str) -> Report:
+    songs = {
+        song: {stem.casefold(): it[metric] for stem, it in stems.items() if _is_score(it.get(metric))}
+        for song, stems in scores["songs"].items()
+    }
+    stored = scores.get("reference_db", {}).items()
+    levels = {(song, stem.casefold()): float(it) for song, stems in stored for stem, it in stems.items()}
+    return Report(name, metric, songs, [stem.casefold() for stem in scores.get("outside_mean", ())], levels)
 
 
 def compare(first: Report, second: Report) -> Comparison:
@@ -113,23 +118,25 @@ def compare(first: Report, second: Report) -> Comparison:
         cause = f"{first.name} and {second.name} have no song and stem with a score in both."
         raise UserError(" ".join([cause, *notes, "Score both on the same songs and stems."]))
     averaged = ([pair for stem, pair in song.items() if stem not in outside] for song in songs)
-    return Comparison(
-        {stem: Difference.of([song[stem] for song in songs if stem in song]) for stem in stems},
-        Difference.of([(fmean(it for it, _ in pairs), fmean(it for _, it in pairs)) for pairs in averaged if pairs]),
-        outside,
-        notes + _left_out(first, second) + _left_out(second, first),
-    )
+    over_songs: Callable[[Sequence[float]], float] = median if is_median(first.metric) else fmean
+    by_stem = {stem: Difference.of([song[stem] for song in songs if stem in song], over_songs) for stem in stems}
+    means = [(fmean(it for it, _ in pairs), fmean(it for _, it in pairs)) for pairs in averaged if pairs]
+    mean = Difference.of(means, fmean)
+    if is_median(first.metric):  # the mean of the stems' medians, as in the report and in the papers
+        inside = [it for stem, it in by_stem.items() if stem not in outside]
+        mean = mean._replace(before=fmean(it.before for it in inside), after=fmean(it.after for it in inside))
+    return Comparison(by_stem, mean, outside, notes + _left_out(first, second) + _left_out(second, first))
 
 
 def format_comparison(first: Report, second: Report) -> str:
     stems, mean, outside, notes = compare(first, second)
 
     def row(name: str, it: Difference) -> list[str]:
-        figures = [f"{it.before:.2f}", f"{it.after:.2f}", f"{it.gain:+.2f}", _interval(it)]
+        figures = [f"{it.before:.2f}", f"{it.after:.2f}", f"{it.gain:+.2f}", format_interval(it)]
         return [name, *figures, *map(str, (it.wins, it.losses, it.songs)), it.verdict]
 
     rows = [
-        [first.metric, "A", "B", "B - A", "95% interval", "wins", "losses", "songs", "verdict"],
+        [labelled(first.metric), "A", "B", "B - A", "95% interval", "wins", "losses", "songs", "verdict"],
         *(row(name, it) for name, it in stems.items() if name not in outside),
         row("mean", mean),
         *(row(f"{name} (not in mean)", stems[name]) for name in outside),
@@ -147,7 +154,7 @@ def _sentence(mean: Difference) -> str:
     }.get(mean.verdict, f"B is {mean.verdict} than A: it is {ahead} on {songs}, which is more than noise.")
 
 
-def _interval(it: Difference) -> str:
+def format_interval(it: Difference) -> str:
     return "-" if it.interval is None else " to ".join(f"{end + 0.0:+.2f}" for end in it.interval)
 
 

@@ -11,6 +11,7 @@ from stemsmith.audio.arrays import Audio
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.spectrogram import draw_spectrogram
 from stemsmith.audio.spool import Spool
+from stemsmith.audio.streams import Blocks
 from stemsmith.data.index.songs import Song
 from stemsmith.evaluation.recording import Recording, SongReader
 from stemsmith.evaluation.report import excerpts
@@ -65,15 +66,23 @@ class ValidationOutputs:
             if self.spectrogram_seconds:
                 self._draw(folder, *cut(0, max(1, round(self.spectrogram_seconds * rate))))
         if self.report:
-            stacked = (np.stack([it.references[name] for name in audible] or [it.mixture]) for it in song.blocks())
-            start = excerpts.fullest_second(stacked, rate)
+            cuts = {}
+            starts = excerpts.worst_seconds(_references_and_errors(song, estimates, sdrs), rate)
+            for name, start in zip(sdrs, starts, strict=True):
+                (mixture, references, _), stems = cut(start * rate, excerpts.SECONDS * rate)
+                cuts[name] = excerpts.Cut(start, mixture, references.get(name), stems[name])
             with self._drawing:
-                excerpts.write_excerpts(
-                    self.report, song.name, *cut(start * rate, excerpts.SECONDS * rate), start, sdrs
-                )
+                excerpts.write_excerpts(self.report, song.name, cuts, rate, sdrs)
 
     def _draw(self, folder: Path, recording: Recording, estimates: dict[str, Audio]) -> None:
         stems = estimates | {f"{name}_reference": it for name, it in recording.references.items()}
         with self._drawing:
             for name, audio in stems.items():
                 draw_spectrogram(folder / f"{name}.jpg", audio, recording.sample_rate, f"{folder.name}: {name}")
+
+
+def _references_and_errors(song: SongReader, estimates: Spool, sdrs: Mapping[str, float | None]) -> Blocks:
+    """A stem without a score has silence for its reference, so all of its estimate is error."""
+    for (mixture, references, _), estimated in zip(song.blocks(), estimates.blocks(), strict=True):
+        wanted = np.stack([0 * mixture if sdr is None else references[name] for name, sdr in sdrs.items()])
+        yield np.stack([wanted, estimated - wanted])

@@ -1,7 +1,7 @@
 """Scores in the shape of `scores.json`. `None` marks a silent or absent reference and joins no mean."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple, TypedDict
 
 from stemsmith.metrics.table import METRICS
@@ -115,6 +115,15 @@ def pool(
 def over_songs(metric: str, values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return METRICS[metric].over_songs(known) if known else None
+
+
+def is_median(metric: str) -> bool:
+    return metric in METRICS and METRICS[metric].over_songs is median
+
+
+def labelled(metric: str) -> str:
+    """For a figure over several songs, which is otherwise their mean. `/<stem>` may follow the metric."""
+    return f"{metric} (median)" if is_median(metric.partition("/")[0]) else metric
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

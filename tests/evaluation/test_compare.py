@@ -74,6 +74,17 @@ def test_too_few_songs_get_no_verdict(cli, report):
     assert "too few songs to tell" in outcome.out and "better" not in outcome.out
 
 
+def test_csdr_is_the_median_over_songs_as_in_the_report(cli, report):
+    first, second = report("a", [[1, 9], [2, 4], [30, 5]], "csdr"), report("b", [[2, 9], [4, 4], [5, 6]], "csdr")
+    rows = [it.split() for it in cli("compare", first, second, "--metric", "csdr").out.splitlines()[3:7]]
+    assert rows[0][:2] == ["csdr", "(median)"]
+    assert [it[1:4] for it in rows[1:]] == [
+        ["2.00", "4.00", "+2.00"],
+        ["5.00", "6.00", "+1.00"],
+        ["3.50", "5.00", "+1.50"],
+    ]
+
+
 def test_only_what_both_scored_is_paired(report):
     first = report("a", [[1, 1, 1], [2, None, 2], [9, 9, 9]], outside_mean=["other"])
     second = report("b", [[2, 4, 50], [1, 7, 50]])

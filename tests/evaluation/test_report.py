@@ -1,20 +1,19 @@
 import csv
 import json
-import os
 import shutil
 
 import numpy as np
 import pytest
 import soundfile
 from matplotlib.image import imread
-from playwright.sync_api import sync_playwright
 
 from stemsmith.audio.spectrogram import draw_bare_spectrogram, draw_spectrogram, height_of
-from stemsmith.evaluation.recording import Recording
-from stemsmith.evaluation.report.excerpts import SAMPLE_RATE, SECONDS, find_excerpts, fullest_second, write_excerpts
+from stemsmith.checkpoints.identity import Identity
+from stemsmith.evaluation.report.excerpts import SAMPLE_RATE, SECONDS, Cut, find_excerpts, write_excerpts
 from stemsmith.evaluation.report.writing import format_table, write_report
 from stemsmith.evaluation.scores import summarise
 from stemsmith.metrics.measures import sdr
+from tests.helpers import ROOT, write
 
 STEMS = ("vocals", "../<b>x</b>")
 LEAKS = {"=1+1": 0.1, '</script><img src="x">': 0.5, "../歌": 0.3}
@@ -25,15 +24,13 @@ def tone(hertz, seconds, rate=SAMPLE_RATE):
     return np.sin(2 * np.pi * hertz * np.arange(int(seconds * rate)) / rate, dtype=np.float32)[None]
 
 
-def excerpt(folder, song, mixture, references, estimates, rate=SAMPLE_RATE):
-    """From whole songs."""
+def excerpt(folder, song, mixture, references, estimates):
+    """Of whole, short songs."""
     sdrs = {
         stem: sdr(references[stem], it) if np.any(references.get(stem, 0)) else None for stem, it in estimates.items()
     }
-    start = fullest_second(iter([np.stack(list(references.values()))]), rate)
-    cut = np.s_[:, start * rate : (start + SECONDS) * rate]
-    references, estimates = ({name: it[cut] for name, it in stems.items()} for stems in (references, estimates))
-    write_excerpts(folder, song, Recording(mixture[cut], references, rate), estimates, start, sdrs)
+    cuts = {stem: Cut(0, mixture, references.get(stem), it) for stem, it in estimates.items()}
+    write_excerpts(folder, song, cuts, SAMPLE_RATE, sdrs)
 
 
 def score(leaks, excerpts_in=None, seconds=0.1):
@@ -49,55 +46,38 @@ def score(leaks, excerpts_in=None, seconds=0.1):
     return summarise(songs, baseline, STEMS, [], {})
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not path:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens the report in `tmp_path` on a phone's screen. It may log no error and ask for nothing outside itself."""
-    page, errors, requests = browser.new_page(viewport={"width": 360, "height": 740}), [], []
-    page.on("console", lambda it: errors.append(it.text))
-    page.on("pageerror", lambda it: errors.append(it))
-    page.on("request", lambda it: requests.append(it.url))
-
-    def call():
-        page.goto((tmp_path / "index.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        return page, requests
-
-    yield call
-    page.close()
-    assert not errors and all(url.startswith(tmp_path.as_uri()) for url in requests)
-
-
-def test_the_player_plays_and_switches_in_place(visit, tmp_path):
-    write_report(score(LEAKS, tmp_path, seconds=4), tmp_path)
-    page, requests = visit()
+@pytest.mark.parametrize("served", [False, True])
+def test_the_player_plays_and_switches_in_place(visit, tmp_path, served):
+    write_report(score(LEAKS, tmp_path, seconds=SECONDS), tmp_path)
+    page, requests = visit(served=served)
     assert page.locator(".name").all_inner_texts() == sorted(LEAKS, key=LEAKS.get, reverse=True)
     assert not any(url.endswith(".mp3") for url in requests)
     assert len({url.rsplit("/", 2)[1] for url in requests if url.endswith(".jpg")}) <= 1  # of the open song
 
+    page.evaluate("addEventListener('playing', ({target}) => (target.began ??= [target.currentTime]), true)")
+
     def hear(name):
-        page.wait_for_function(f"{SOUNDING}.some(it => it.src.endsWith('{name}.mp3') && it.played.length)")
+        """Returns the second at which it began."""
+        began = page.wait_for_function(f"{SOUNDING}.find(it => it.dataset.sound.endsWith('{name}.mp3'))?.began")
         assert page.evaluate(f"{SOUNDING}.length") == 1
+        return began.json_value()[0]
 
     worst, second = page.locator(".song").all()[:2]
     worst.locator("input").fill("1")
     worst.get_by_role("button", name="Play").click()
-    hear("0-estimate")
-    for button, name in [("reference", "0-reference"), ("error", "0-error"), (STEMS[1], "1-error"), ("mixture",) * 2]:
+    assert hear("0-estimate") >= 1
+    for button, name in {
+        "reference": "0-reference",
+        "error": "0-error",
+        STEMS[1]: "1-error",
+        "mix": "mixture-0",
+    }.items():
         # Read within the click, so that the speed of the machine plays no part.
         before, after = worst.get_by_role("button", name=button).evaluate(
             f"it => {{ const [old] = {SOUNDING}; it.click(); return [old.currentTime, {SOUNDING}[0].currentTime] }}"
         )
         assert after == pytest.approx(before, abs=0.001)
-        hear(name)
+        assert hear(name) >= before - 0.001
 
     second.locator("summary").click()
     second.get_by_role("button", name="reference").click()
@@ -114,15 +94,24 @@ def test_metrics_folders_and_curves_are_shown(visit, tmp_path):
             it["csdr"] = value
     part = {"mean": scores["mean"], "stems": scores["stems"], "songs": ["=1+1"]}
     scores["folders"] = {"<i>live</i>": part, "studio": part | {"songs": ["../歌"]}}
-    rows = [{"step": it, "train/loss": 1 / it, "valid/sdr": None if it > 1 else 2.0} for it in range(1, 5000)]
+    rows = [{"step": it, "epoch": it // 50 + 1, "train/loss": 1 / it, "valid/sdr": None} for it in range(1, 5000)]
+    rows[2499]["valid/sdr"] = 2.0
     (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)) + '\n{"step": 50')
-    write_report(scores, tmp_path, run_folder=tmp_path)
+    shutil.copy(ROOT / "tests/stored/format_1/config.yaml", tmp_path)
+    write_report(scores, tmp_path, [Identity("a.ckpt", tmp_path / "a.ckpt")])
 
     page, _ = visit()
     assert {"Metrics", "Folder <i>live</i>", "Training"} <= set(page.locator("h2").all_inner_texts())
     assert [it.evaluate("it => it.points.length") for it in page.locator("polyline").all()] == [300, 1]
+    assert page.locator(".epochs").first.locator("span").all_inner_texts() == ["20", "40", "60", "80", "100"]
+    assert page.locator(".best").evaluate("it => it.style.left") == "50%"
+    assert page.get_by_role("row", name="csdr (median)").count() == 3  # not a single song's
     table = format_table({"model": scores})
-    assert "model on studio (1 song)" in table and table.splitlines()[-1].split() == ["csdr", *["12.50"] * 3]
+    assert "model on studio (1 song)" in table and table.splitlines()[-1].split() == [
+        "csdr",
+        "(median)",
+        *["12.50"] * 3,
+    ]
     with (tmp_path / "scores.csv").open(encoding="utf-8", newline="") as file:
         header, first, *_ = csv.reader(file)
     assert header[2:] == ["sdr", "baseline_sdr", "csdr", "baseline_csdr", "folder"]
@@ -131,22 +120,74 @@ def test_metrics_folders_and_curves_are_shown(visit, tmp_path):
 
 def test_silent_and_absent_references_have_excerpts_but_no_score(visit, tmp_path):
     mixture, unscored = tone(440, 0.1), {"song": {stem: {"sdr": None} for stem in STEMS}}
-    excerpt(tmp_path, "song", mixture, {"vocals": 0 * mixture}, dict.fromkeys(STEMS, mixture), SAMPLE_RATE)
+    excerpt(tmp_path, "song", mixture, {"vocals": 0 * mixture}, dict.fromkeys(STEMS, mixture))
     write_report(summarise(unscored, unscored, STEMS, [], {"<b>bad</b>": "damaged"}), tmp_path)
     page, _ = visit()
     assert [it.locator(".track").count() for it in page.locator(".tracks").all()] == [4, 2]
     assert page.get_by_text("<b>bad</b>: damaged").is_visible()
 
 
-def test_excerpts_share_a_cut_and_a_gain(tmp_path):
-    reference = np.concatenate([np.zeros((1, 9 * 48000), np.float32), tone(440, SECONDS, 48000)], axis=1)
-    excerpt(tmp_path, "song", 2 * reference, {"vocals": reference}, {"vocals": reference / 4}, 48000)
-    [found] = find_excerpts(tmp_path, {"song": {"vocals": {"sdr": sdr(reference, reference / 4)}}}).values()
-    heard = {role: soundfile.read(tmp_path / f"{path}.mp3")[0] for role, path in found["tracks"]["vocals"].items()}
+def test_each_stem_is_heard_where_its_error_is_worst(cli, visit, tmp_path):
+    """The vocals leak most where they are silent, the bass sounds only at the end, and the song has no drums."""
+    rate = 8000
 
-    assert found["start"] == 9 and 0.5 < np.abs(heard["mixture"]).max() < 1
-    for role, share in {"reference": 1 / 2, "estimate": 1 / 8, "error": -3 / 8}.items():
+    def during(start, end, hertz):
+        return np.pad(tone(hertz, end - start, rate), ((0, 0), (start * rate, (30 - end) * rate))) / 4
+
+    vocals, bass = during(0, 12, 440), during(22, 30, 110)
+    for path, audio in {
+        "songs/a/vocals": vocals,
+        "songs/a/bass": bass,
+        "songs/a/drums": 0 * bass,
+        "theirs/a/vocals": vocals - during(3, 11, 440) * 3 / 4 + during(16, 24, 900),
+        "theirs/a/bass": bass * 0.9,
+        "theirs/a/drums": during(10, 18, 2000),
+    }.items():
+        write(tmp_path / f"{path}.wav", audio, rate)
+    cli("valid", "--estimates", tmp_path / "theirs", "--valid_path", tmp_path / "songs", "--report", tmp_path)
+    [found] = find_excerpts(tmp_path, json.loads((tmp_path / "scores.json").read_text())["songs"]).values()
+    starts = {"bass": 22, "drums": 10, "vocals": 3}
+    assert found["spans"] == {stem: [start, start + SECONDS] for stem, start in starts.items()}
+    heard = {role: soundfile.read(tmp_path / f"{path}.mp3")[0] for role, path in found["tracks"]["vocals"].items()}
+    for role, share in {"reference": 1, "estimate": 1 / 4, "error": -3 / 4}.items():  # one cut, and one gain
         assert sdr(share * heard["mixture"], heard[role]) > 30
+
+    page, _ = visit()
+    assert page.locator("#subject").inner_text() == f"The stems in {tmp_path / 'theirs'}"
+    assert (
+        page.locator(".below").inner_text().endswith("doing nothing: vocals") and page.locator(".hollow").count() == 1
+    )
+    page.locator("summary").focus()
+    for key in ["Tab"] * 3 + ["Enter", "Tab", "Tab"] + ["ArrowRight"] * 4:  # to the vocals, then two seconds into them
+        page.keyboard.press(key)
+    assert page.get_by_text("0:03 to 0:11, where its error is worst").is_visible()
+    assert page.locator("time").inner_text() == "0:05"
+
+
+def test_loud_excerpts_are_turned_down_together(tmp_path):
+    reference = tone(440, 0.5)
+    excerpt(tmp_path, "song", 2 * reference, {"vocals": reference}, {"vocals": reference / 4})
+    peaks = {it.stem: np.abs(soundfile.read(it)[0]).max() for it in tmp_path.rglob("*.mp3")}
+    assert 0.5 < peaks["mixture-0"] < 1 and peaks["0-reference"] == pytest.approx(peaks["mixture-0"] / 2, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        (["format_1"], "model_bs_roformer_ep_1_sdr_0.4316.ckpt · step 2, epoch 1, averaged weights"),
+        (["format_1", "format_1_lora"], "last_bs_roformer.ckpt · step 2, epoch 1, raw weights"),
+    ],
+)
+def test_the_page_names_what_it_scores(cli, visit, tmp_path, files, said):
+    paths = [ROOT / "tests/stored" / it for it in files]
+    faster = ["--set", "inference.chunk_size=4096", "inference.num_overlap=1", "--device", "cpu"]
+    write(tmp_path / "song/vocals.wav", tone(440, 0.05))
+    cli("valid", "--start_check_point", *paths, "--valid_path", tmp_path / "song", "--report", tmp_path, *faster)
+    page, _ = visit()
+    named = page.locator("#subject p").all_inner_texts()
+    assert len(named) == len(files) and named[0].startswith(f"Run {ROOT / 'tests/stored/format_1'} · checkpoint ")
+    assert named[-1].endswith(said)
+    assert page.locator(".best").count() == (len(files) == 1)  # an ensemble has no curves
 
 
 def test_a_report_written_again_keeps_nothing_stale(tmp_path):

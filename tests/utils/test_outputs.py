@@ -87,7 +87,7 @@ def test_a_console_log_does_not_make_a_folder_a_runs(cli, run, songs, tmp_path, 
 
 def test_an_edited_excerpt_outlives_its_report(commands, base, tmp_path):
     commands("report")
-    (edited := next(tmp_path.rglob("mixture.mp3"))).write_text("edited")
+    (edited := next(tmp_path.rglob("mixture-0.mp3"))).write_text("edited")
     save_model(base)
     commands("report")
     assert list(edited.parent.iterdir()) == [edited]

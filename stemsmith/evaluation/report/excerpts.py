@@ -11,14 +11,13 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from stemsmith.audio.arrays import Audio, gain_to_fit, resample
 from stemsmith.audio.spectrogram import draw_bare_spectrogram
 from stemsmith.audio.streams import Blocks, windows
-from stemsmith.evaluation.recording import Recording
 from stemsmith.evaluation.scores import SongScores
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.outputs import output_files, remove_output
@@ -28,12 +27,23 @@ SAMPLE_RATE = 44100
 
 _DIGITS = 16
 _HEADROOM = 0.9  # MP3 overshoots
+_SOUNDING = 0.1  # of the energy of a stem's loudest passage
+
+
+class Cut(NamedTuple):
+    """One stem's passage."""
+
+    start: int
+    """In seconds."""
+    mixture: Audio
+    reference: Audio | None
+    estimate: Audio
 
 
 class Excerpt(TypedDict):
     song: str
-    start: float
-    seconds: float
+    spans: dict[str, tuple[float, float]]
+    """By stem, its start and end in seconds."""
     tracks: dict[str, dict[str, str]]
     """By stem, then by role: a path within the report, less `.mp3` or `.jpg`."""
     sdr: dict[str, float | None]
@@ -41,23 +51,19 @@ class Excerpt(TypedDict):
 
 
 def write_excerpts(
-    report_folder: Path,
-    song_name: str,
-    recording: Recording,
-    estimates: Mapping[str, Audio],
-    start: int,
-    sdrs: dict[str, float | None],
+    report_folder: Path, song_name: str, cuts: Mapping[str, Cut], sample_rate: int, sdrs: dict[str, float | None]
 ) -> None:
-    """Takes the cut that begins `start` seconds into the song. Every track gets the same gain."""
-    mixture, references, sample_rate = recording
-    folder = "excerpts/" + hashlib.sha256(json.dumps([song_name, sdrs]).encode()).hexdigest()[:_DIGITS]
-    sounds, tracks = {f"{folder}/mixture": mixture}, {}
-    for number, (stem, estimate) in enumerate(estimates.items()):
+    """Every track gets the same gain."""
+    folder = "excerpts/" + hashlib.sha256(json.dumps([song_name, sdrs, SECONDS]).encode()).hexdigest()[:_DIGITS]
+    excerpt = Excerpt(song=song_name, spans={}, tracks={}, sdr=sdrs)
+    sounds: dict[str, Audio] = {}
+    for number, (stem, (start, mixture, reference, estimate)) in enumerate(cuts.items()):
         roles = {"estimate": estimate}
-        if (reference := references.get(stem)) is not None:
+        if reference is not None:
             roles = {"reference": reference, **roles, "error": estimate - reference}
-        tracks[stem] = {"mixture": f"{folder}/mixture"} | {role: f"{folder}/{number}-{role}" for role in roles}
-        sounds |= {tracks[stem][role]: audio for role, audio in roles.items()}
+        tracks = {"mixture": f"{folder}/mixture-{start}"} | {role: f"{folder}/{number}-{role}" for role in roles}
+        sounds |= {tracks[role]: audio for role, audio in {"mixture": mixture, **roles}.items()}
+        excerpt["tracks"][stem], excerpt["spans"][stem] = tracks, (start, start + mixture.shape[1] / sample_rate)
 
     make_output_folder(report_folder / folder)
     gain = np.float32(_HEADROOM * gain_to_fit(sounds.values()))
@@ -65,7 +71,6 @@ def write_excerpts(
         audio = resample(audio * gain, sample_rate, SAMPLE_RATE)
         _write_mp3(report_folder / f"{name}.mp3", audio)
         draw_bare_spectrogram(report_folder / f"{name}.jpg", audio, SAMPLE_RATE)
-    excerpt = Excerpt(song=song_name, start=start, seconds=mixture.shape[1] / sample_rate, tracks=tracks, sdr=sdrs)
     with output_files([report_folder / folder / "excerpt.json"]) as [file]:
         file.write(json.dumps(excerpt).encode())
 
@@ -74,10 +79,10 @@ def find_excerpts(report_folder: Path, songs: SongScores) -> dict[Path, Excerpt]
     """By folder, the excerpts of the very estimates that earned these scores."""
     found = {}
     for folder in sorted(_folders(report_folder), key=lambda it: it.stat().st_mtime_ns):
-        with suppress(OSError, ValueError, KeyError):  # unfinished, or of another song or stem
+        with suppress(OSError, ValueError, KeyError):  # unfinished, an earlier release's, or of another song
             excerpt: Excerpt = json.loads((folder / "excerpt.json").read_bytes())
             scored = songs[excerpt["song"]]
-            if all(_agree(value, scored[stem]["sdr"]) for stem, value in excerpt["sdr"].items()):
+            if all(_agree(excerpt["sdr"][stem], scored[stem]["sdr"]) for stem in excerpt["spans"]):
                 found[excerpt["song"]] = folder, excerpt
     return dict(found.values())
 
@@ -99,14 +104,15 @@ def _agree(one: float | None, other: float | None) -> bool:
     return one is other if one is None or other is None else math.isclose(one, other, abs_tol=1e-4)
 
 
-def fullest_second(stems: Blocks, sample_rate: int) -> int:
-    """Where to start. The root favours a passage in which every stem plays over one in which a few are loud."""
-    seconds = (it for it in windows(stems, sample_rate, sample_rate) if it.shape[-1] == sample_rate)
-    energies = np.transpose([np.square(it).sum(axis=(1, 2)) for it in seconds])
-    if energies.shape[-1] <= SECONDS:
-        return 0
-    passages = [np.convolve(it, np.ones(SECONDS), "valid") for it in energies]
-    return int(np.argmax(sum(np.sqrt(it / (it.max() + 1e-12)) for it in passages)))
+def worst_seconds(pairs: Blocks, sample_rate: int) -> list[int]:
+    """Where each stem's passage starts: that with the most error, among those in which its reference sounds.
+
+    The blocks are `(2, stems, channels, samples)`: the references, then the errors.
+    """
+    seconds = np.array([np.square(it, dtype=float).sum(axis=(2, 3)) for it in windows(pairs, sample_rate, sample_rate)])
+    passages = np.lib.stride_tricks.sliding_window_view(seconds, min(SECONDS, len(seconds)), axis=0).sum(axis=-1)
+    references, errors = passages[:, 0], passages[:, 1]
+    return np.where(references >= _SOUNDING * references.max(axis=0), errors, -1).argmax(axis=0).tolist()
 
 
 def _write_mp3(path: Path, audio: Audio) -> None:

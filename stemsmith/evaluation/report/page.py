@@ -1,19 +1,33 @@
-"""The report's `index.html`. Its styles, script and plots are inline, so it needs no server and no network."""
+"""The pages. Their styles, script and plots are inline, so they need no server and no network."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stemsmith import __version__
 from stemsmith.audio.spectrogram import MARKED_HERTZ, height_of
 from stemsmith.evaluation.report.excerpts import SAMPLE_RATE, Excerpt
 from stemsmith.evaluation.report.plots import Axis, training_charts
-from stemsmith.evaluation.scores import Scores
-from stemsmith.utils.errors import counted
+from stemsmith.evaluation.runs import RunRecord, is_run, read_run
+from stemsmith.evaluation.scores import Scores, labelled
+from stemsmith.utils.errors import UserError, counted
+
+if TYPE_CHECKING:
+    from stemsmith.checkpoints.identity import Identity
 
 
-def render_page(scores: Scores, excerpts: Iterable[Excerpt], run_folder: Path | None) -> str:
+class _Song(NamedTuple):
+    name: str
+    sdr: float | None
+    nothing: float | None
+    """Like `sdr`, the mean over stems."""
+    below: list[str]
+    """The stems that do not beat doing nothing."""
+
+
+def render(template: str, **values: Any) -> str:
     import jinja2
 
     templates = jinja2.Environment(
@@ -23,18 +37,28 @@ def render_page(scores: Scores, excerpts: Iterable[Excerpt], run_folder: Path | 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"figure": _figure, "counted": counted}
+    templates.filters |= {"figure": _figure, "clock": _clock, "counted": counted, "labelled": labelled}
+    return templates.get_template(template).render(**values, version=__version__)
+
+
+def render_page(scores: Scores, excerpts: Iterable[Excerpt], checkpoints: Sequence["Identity"], subject: str) -> str:
     every_sdr = [it["sdr"] for song in scores["songs"].values() for it in song.values()]
     every_sdr += [it["sdr"] for it in scores["baseline"]["stems"].values()]
-    return templates.get_template("index.html").render(
+    runs = [_run_of(it.path) for it in checkpoints]
+    # An ensemble has no one run whose curves would describe it. An adapter, the only folder, has its own.
+    run = runs[-1] if len(runs) == 1 or (runs and checkpoints[-1].path.is_dir()) else None
+    return render(
+        "index.html",
         scores=scores,
+        checkpoints=list(zip(checkpoints, runs, strict=True)),
+        subject=subject,
         folders=folders_apart(scores),
-        ranking=_worst_first(scores),
+        ranking=sorted((_song(scores, it) for it in scores["songs"]), key=lambda it: (it.sdr is None, it.sdr)),
         axis=Axis.around([it for it in every_sdr if it is not None]),
         excerpts={it["song"]: it for it in excerpts},
         hertz={label: 100 * height_of(hertz, SAMPLE_RATE) for label, hertz in MARKED_HERTZ.items()},
-        charts=training_charts(run_folder / "metrics.jsonl") if run_folder else [],
-        version=__version__,
+        run=run,
+        charts=training_charts(run, checkpoints[-1].step) if run else [],
     )
 
 
@@ -44,13 +68,27 @@ def folders_apart(scores: Mapping[str, Any]) -> dict[str, Any]:
     return folders if len(folders) > 1 else {}
 
 
-def _worst_first(scores: Scores) -> list[tuple[str, float | None]]:
-    """Each song with its mean SDR. Those without one come last."""
-    means = {}
-    for song, stems in scores["songs"].items():
-        sdrs = [it["sdr"] for stem, it in stems.items() if it["sdr"] is not None and stem not in scores["outside_mean"]]
-        means[song] = fmean(sdrs) if sdrs else None
-    return sorted(means.items(), key=lambda it: (it[1] is None, it[1]))
+def _run_of(checkpoint: Path) -> RunRecord | None:
+    folder = checkpoint.parent
+    with suppress(UserError):  # a damaged config must not cost the scores
+        return read_run(folder, str(folder) if folder.name else Path.cwd().name) if is_run(folder) else None
+    return None
+
+
+def _song(scores: Scores, name: str) -> _Song:
+    nothing = scores["baseline"]["songs"][name]
+    pairs = {
+        stem: (sdr, base)
+        for stem, it in scores["songs"][name].items()
+        if (sdr := it["sdr"]) is not None and (base := nothing[stem]["sdr"]) is not None
+    }
+    inside = [pair for stem, pair in pairs.items() if stem not in scores["outside_mean"]]
+    mean, mean_of_nothing = map(fmean, zip(*inside, strict=True)) if inside else (None, None)
+    return _Song(name, mean, mean_of_nothing, [stem for stem, (sdr, base) in pairs.items() if sdr <= base])
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
 
 
 def _figure(value: float | None, sign: str = "") -> str:

@@ -12,10 +12,15 @@ class Player {
     this.root = root;
     [this.button, this.slider, this.clock] = [".play", "input", "time"].map((it) => root.querySelector(it));
     [this.tabs, this.panels] = [".tab", ".tracks"].map((it) => [...root.querySelectorAll(it)]);
-    this.panel = this.panels[0];
 
     this.button.onclick = () => (this.playing ? this.pause() : this.play());
     this.slider.oninput = () => this.seek(this.slider.valueAsNumber);
+    this.slider.onkeydown = (event) => {
+      const seconds = { ArrowLeft: -0.5, ArrowDown: -0.5, ArrowRight: 0.5, ArrowUp: 0.5 }[event.key];
+      if (!seconds || event.altKey || event.metaKey) return;
+      event.preventDefault(); // its own step is too fine to hear
+      this.seek(Math.max(0, Math.min(this.position + seconds, this.slider.max)));
+    };
     this.tabs.forEach((tab, index) => (tab.onclick = () => this.showStem(index)));
     for (const track of root.querySelectorAll(".track")) {
       track.onclick = () => {
@@ -24,7 +29,7 @@ class Player {
       };
     }
     root.closest("details").ontoggle = ({ target }) => target.open || this.pause();
-    this.draw();
+    this.showStem(0);
   }
 
   get track() {
@@ -32,29 +37,38 @@ class Player {
     return withRole(this.role) ?? withRole("estimate"); // a stem may have no reference
   }
 
+  get tracks() {
+    return this.panel.querySelectorAll(".track");
+  }
+
   showStem(index) {
+    const [before, wasPlaying] = [this.panel, this.playing];
+    if (before) this.pause();
     this.panel = this.panels[index];
+    if (this.panel.dataset.start !== before?.dataset.start) this.position = 0; // another passage of the song
+    this.slider.max = this.panel.dataset.seconds;
     this.panels.forEach((panel) => (panel.hidden = panel !== this.panel));
     press(this.tabs, this.tabs[index]);
-    press(this.panel.children, this.track);
-    if (this.playing) this.play();
+    press(this.tracks, this.track);
+    if (wasPlaying) this.play();
+    else this.draw();
   }
 
   play() {
     if (active !== this) active?.release();
     active = this;
     this.pause();
-    for (const track of this.panel.children) this.soundOf(track); // loaded ahead, for a quick switch
-    press(this.panel.children, this.track);
+    for (const track of this.tracks) this.soundOf(track); // loaded ahead, for a quick switch
+    press(this.tracks, this.track);
     const sound = (this.current = this.soundOf(this.track));
     sound.currentTime = this.position;
-    sound.play().catch(({ name }) => {
-      if (name === "AbortError" || sound !== this.current) return; // overtaken by the next switch
-      this.pause();
-      this.clock.textContent = "cannot play";
-    });
     this.playing = true;
     this.draw();
+    Promise.all([sound.fetched, sound.play()]).catch(({ name }) => {
+      if (name === "AbortError" || sound !== this.current) return; // overtaken by the next switch
+      this.release();
+      this.clock.textContent = "cannot play";
+    });
   }
 
   pause() {
@@ -72,7 +86,10 @@ class Player {
 
   release() {
     this.pause();
-    for (const sound of this.sounds.values()) sound.remove();
+    for (const sound of this.sounds.values()) {
+      sound.remove();
+      sound.fetched?.then(URL.revokeObjectURL, () => {});
+    }
     this.sounds.clear();
     this.current = null;
   }
@@ -80,7 +97,8 @@ class Player {
   soundOf(track) {
     const path = track.dataset.sound;
     if (!this.sounds.has(path)) {
-      const sound = Object.assign(new Audio(path), { loop: true });
+      const sound = Object.assign(newSound(path), { loop: true });
+      sound.dataset.sound = path;
       sound.onpause = () => sound === this.current && sound.paused && this.playing && this.pause(); // a media key
       this.sounds.set(path, this.root.appendChild(sound));
     }
@@ -93,15 +111,29 @@ class Player {
 
   draw() {
     this.readPosition();
-    const time = Number(this.root.dataset.start) + Math.floor(this.position);
+    const time = Number(this.panel.dataset.start) + Math.floor(this.position);
     this.clock.textContent = `${Math.floor(time / 60)}:${String(time % 60).padStart(2, "0")}`;
     this.slider.value = this.position;
+    this.slider.ariaValueText = this.clock.textContent;
     this.root.style.setProperty("--progress", Math.min(1, this.position / this.slider.max));
     const label = this.playing ? "Pause" : "Play";
     if (this.button.textContent !== label) this.button.textContent = label; // Safari drops a click on replaced text
     cancelAnimationFrame(this.frame);
     if (this.playing) this.frame = requestAnimationFrame(() => this.draw());
   }
+}
+
+// A browser cannot seek in a sound from a server without ranges, such as Python's, but it can in a blob.
+function newSound(path) {
+  if (location.protocol === "file:") return new Audio(path); // where fetch is refused, and seeking works
+  const sound = new Audio();
+  sound.fetched = fetch(path).then(async (response) => {
+    if (!response.ok) throw new Error(response.statusText);
+    const src = URL.createObjectURL(await response.blob());
+    sound.append(Object.assign(document.createElement("source"), { src })); // `src` would cancel a waiting play()
+    return src;
+  });
+  return sound;
 }
 
 function press(buttons, chosen) {

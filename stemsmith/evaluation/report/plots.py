@@ -1,22 +1,21 @@
 """Where marks go, in percent of a plot. The page draws them, so they follow its width and its colours."""
 
-import json
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from stemsmith.evaluation.history import VALID, Curve, History
+from stemsmith.evaluation.runs import RunRecord
+from stemsmith.evaluation.scores import labelled
+
 Points = Sequence[Sequence[float]]
 
 _MOST_POINTS = 300
-_CHARTS = {
-    "Training loss": {"train/loss": "loss"},
-    "Validation SDR (dB)": {"valid/sdr": "raw weights", "valid_ema/sdr": "averaged"},
-}
+_MOST_BANDS = 40
+_LOSS = "Training loss"
+_WEIGHTS = {"raw": "raw weights", "ema": "averaged"}
 
 
 class Axis(NamedTuple):
@@ -33,37 +32,88 @@ class Axis(NamedTuple):
         return cls([step * number for number in range(math.floor(low / step), math.ceil(high / step) + 1)])
 
     def percent(self, value: float) -> float:
-        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
+        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 3)
+
+
+class Line(NamedTuple):
+    label: str
+    number: int
+    """Which colour and dashes it has."""
+    points: Points
+    best: tuple[int, float] | None
+    """The best checkpoint, if it is on this line."""
+
+
+class Epoch(NamedTuple):
+    number: int
+    start: int
+    end: int
+    is_labelled: bool
+    is_shaded: bool
 
 
 class Chart(NamedTuple):
     title: str
     x: Axis
     y: Axis
-    lines: dict[str, Points]
+    lines: list[Line]
+    epochs: Sequence[Epoch]
+    scored_step: int | None
 
 
-def training_charts(metrics_file: Path) -> list[Chart]:
-    history, charts = _read_history(metrics_file), []
-    for title, labels in _CHARTS.items():
-        if lines := {label: _thinned(history[key]) for key, label in labels.items() if key in history}:
-            steps, values = zip(*(point for line in lines.values() for point in line), strict=True)
-            charts.append(Chart(title, Axis.around([0, *steps]), Axis.around(values), lines))
-    return charts
+def training_charts(run: RunRecord, scored_step: int | None) -> list[Chart]:
+    """The loss, the SDR, and any other figure that chose the best checkpoint."""
+    history, (best_step, best_weights) = run.history, run.best or (None, None)
+    charts = {_LOSS: [_line("loss", 0, history.curves["train/loss"])]}
+    for figure in ("sdr", run.monitored):
+        charts[_title(figure)] = [
+            _line(label, number, history.scores(figure, it), best_step if it == best_weights else None)
+            for number, (it, label) in enumerate(_WEIGHTS.items())
+        ]
+    return _on_one_axis(charts, max(history.last_step, scored_step or 0), _epochs(history), scored_step)
 
 
-def _read_history(path: Path) -> dict[str, list[tuple[float, float]]]:
-    history = defaultdict(list)
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
-        with suppress(ValueError, KeyError, TypeError, AttributeError):  # cut short by a kill, or not ours
-            row = json.loads(line)
-            step = float(row["step"])
-            for key, value in row.items():
-                if isinstance(value, (int, float)) and math.isfinite(value):
-                    history[key].append((step, value))
-    return history
+def overlaid_charts(runs: Sequence[RunRecord], figure: str) -> list[Chart]:
+    scores, losses = [], []
+    for number, run in enumerate(runs):
+        curves = [run.history.scores(figure, it) for it in VALID]
+        better = {step: max(it[step] for it in curves if step in it) for step in sorted(curves[0] | curves[1])}
+        if run.best and (score := run.score(figure)) is not None:
+            better[run.best[0]] = score  # another figure may have chosen between its weights
+        scores.append(_line(run.name, number, better, run.best[0] if run.best else None))
+        losses.append(_line(run.name, number, run.history.curves["train/loss"]))
+    return _on_one_axis({_title(figure): scores, _LOSS: losses}, max(run.history.last_step for run in runs))
 
 
-def _thinned(points: Points) -> Points:
-    """Neighbours averaged, so that a long run makes no heavier a page."""
-    return [part.mean(axis=0).tolist() for part in np.array_split(np.array(points), min(len(points), _MOST_POINTS))]
+def _title(figure: str) -> str:
+    return "Validation SDR (dB)" if figure == "sdr" else f"Validation {labelled(figure)}"
+
+
+def _line(label: str, number: int, curve: Curve, best_step: int | None = None) -> Line:
+    """Neighbours are averaged, so that a long run makes no heavier a page."""
+    parts = np.array_split(np.array(list(curve.items())), min(len(curve), _MOST_POINTS)) if curve else []
+    best = (best_step, curve[best_step]) if best_step is not None and best_step in curve else None
+    return Line(label, number, [part.mean(axis=0).tolist() for part in parts], best)
+
+
+def _on_one_axis(
+    charts: dict[str, list[Line]], last_step: int, epochs: Sequence[Epoch] = (), scored_step: int | None = None
+) -> list[Chart]:
+    steps, drawn = Axis.around([0, max(last_step, 5)]), []  # five, so that no tick falls between steps
+    for title, lines in charts.items():
+        if values := [point[1] for line in lines for point in (*line.points, line.best) if point]:
+            drawn.append(
+                Chart(title, steps, Axis.around(values), [it for it in lines if it.points], epochs, scored_step)
+            )
+    return drawn
+
+
+def _epochs(history: History) -> list[Epoch]:
+    """A band for each, or where they are too many, only round numbers."""
+    ends = {int(epoch): step for step, epoch in history.curves["epoch"].items()}
+    labels, has_bands = Axis.around([0, max([5, *ends])]).ticks, len(ends) <= _MOST_BANDS
+    return [
+        Epoch(it, ends.get(it - 1, 0 if it == 1 else end), end, it in labels, has_bands and it % 2 == 0)
+        for it, end in ends.items()
+        if it and (has_bands or it in labels)
+    ]

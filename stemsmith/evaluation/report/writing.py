@@ -3,16 +3,19 @@
 import csv
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stemsmith.evaluation.report.excerpts import find_excerpts, remove_excerpts
 from stemsmith.evaluation.report.page import folders_apart, render_page
-from stemsmith.evaluation.scores import Averages, Metrics, Scores
+from stemsmith.evaluation.scores import Averages, Metrics, Scores, labelled
 from stemsmith.utils.errors import counted
 from stemsmith.utils.outputs import output_files
 from stemsmith.utils.tables import align
+
+if TYPE_CHECKING:
+    from stemsmith.checkpoints.identity import Identity
 
 
 def format_table(columns: Mapping[str, Scores]) -> str:
@@ -30,18 +33,28 @@ def format_table(columns: Mapping[str, Scores]) -> str:
     return "\n\n".join(tables)
 
 
-def write_report(scores: Scores, folder: Path, run_folder: Path | None = None) -> None:
-    """The page plays what `write_excerpts` wrote for these scores, and plots the training in `run_folder`."""
+def write_report(scores: Scores, folder: Path, checkpoints: Sequence["Identity"] = (), subject: str = "") -> None:
+    """The page plays what `write_excerpts` wrote for these scores. `subject` is shown after the checkpoints."""
     excerpts = find_excerpts(folder, scores["songs"])
     texts = {
         "scores.json": json.dumps(scores, indent=1, ensure_ascii=False) + "\n",
         "scores.csv": _csv(scores),
-        "index.html": render_page(scores, excerpts.values(), run_folder),
+        "index.html": render_page(scores, excerpts.values(), checkpoints, subject),
     }
-    with output_files([folder / name for name in texts]) as files:
-        for file, text in zip(files, texts.values(), strict=True):
-            file.write(text.encode(errors="backslashreplace"))  # songs' names need not be valid Unicode
+    write_texts({folder / name: text for name, text in texts.items()})
     remove_excerpts(folder, keep=excerpts)
+
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    with output_files(list(texts)) as files:
+        for file, text in zip(files, texts.values(), strict=True):
+            file.write(text.encode(errors="backslashreplace"))  # names need not be valid Unicode
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    table = io.StringIO()
+    csv.writer(table).writerows([_as_text(it) if isinstance(it, str) else it for it in row] for row in rows)
+    return table.getvalue()
 
 
 def _sdr_table(columns: Mapping[str, Scores]) -> str:
@@ -68,23 +81,20 @@ def _sdr_table(columns: Mapping[str, Scores]) -> str:
 
 def _metric_table(title: str, metrics: Sequence[str], scores: Mapping[str, Any], nothing: Metrics | None = None) -> str:
     columns = [*scores["stems"].items(), ("mean", scores["mean"]), *([("do nothing", nothing)] if nothing else [])]
-    rows = ([metric, *(_figure(it.get(metric)) for _, it in columns)] for metric in metrics)
+    rows = ([labelled(metric), *(_figure(it.get(metric)) for _, it in columns)] for metric in metrics)
     return align([[title, *(name for name, _ in columns)], *rows])
 
 
 def _csv(scores: Scores) -> str:
     metrics = list(dict.fromkeys(["sdr", *scores["mean"]]))
     figures = [prefix + metric for metric in metrics for prefix in ("", "baseline_")]
-    folders = {song: [_as_text(label)] for label, part in folders_apart(scores).items() for song in part["songs"]}
-    table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(["song", "stem", *figures, *(["folder"] if folders else [])])
+    folders = {song: [label] for label, part in folders_apart(scores).items() for song in part["songs"]}
+    rows: list[list[object]] = [["song", "stem", *figures, *(["folder"] if folders else [])]]
     for song, stems in scores["songs"].items():
         for stem, achieved in stems.items():
             both = achieved, scores["baseline"]["songs"][song][stem]
-            values = (it.get(metric) for metric in metrics for it in both)
-            writer.writerow([_as_text(song), _as_text(stem), *values, *folders.get(song, [])])
-    return table.getvalue()
+            rows.append([song, stem, *(it.get(metric) for metric in metrics for it in both), *folders.get(song, [])])
+    return as_csv(rows)
 
 
 def _figure(value: float | None) -> str:
