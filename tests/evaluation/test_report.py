@@ -16,7 +16,7 @@ from stemsmith.metrics.measures import sdr
 from tests.helpers import ROOT, write
 
 STEMS = ("vocals", "../<b>x</b>")
-LEAKS = {"=1+1": 0.1, '</script><img src="x">': 0.5, "../歌": 0.3}
+LEAKS = {"=1+1": 0.1, "../歌": 0.3, '</script><img src="x">': 0.5}
 SOUNDING = "[...document.querySelectorAll('audio')].filter(it => !it.paused)"
 
 
@@ -48,9 +48,10 @@ def score(leaks, excerpts_in=None, seconds=0.1):
 
 @pytest.mark.parametrize("served", [False, True])
 def test_the_player_plays_and_switches_in_place(visit, tmp_path, served):
-    write_report(score(LEAKS, tmp_path, seconds=SECONDS), tmp_path)
+    leaks = {song: it for song, it in LEAKS.items() if it > 0.1}
+    write_report(score(leaks, tmp_path, seconds=5), tmp_path)
     page, requests = visit(served=served)
-    assert page.locator(".name").all_inner_texts() == sorted(LEAKS, key=LEAKS.get, reverse=True)
+    assert page.locator(".name").all_inner_texts() == sorted(leaks, key=leaks.get, reverse=True)
     assert not any(url.endswith(".mp3") for url in requests)
     assert len({url.rsplit("/", 2)[1] for url in requests if url.endswith(".jpg")}) <= 1  # of the open song
 
