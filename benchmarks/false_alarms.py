@@ -1,7 +1,7 @@
-"""Whether a small recipe raises the alarm in its first thousand steps. Name recipes to run only those."""
+"""Whether the small recipes raise the alarm in their first thousand steps. With the same folder, it goes on."""
 
-import sys
-import tempfile
+import argparse
+from pathlib import Path
 
 import stemsmith
 from benchmarks.common import SONGS
@@ -9,7 +9,7 @@ from stemsmith.config.loading import recipes
 from stemsmith.training.alarm import lead_of
 from stemsmith.utils.log import muted
 
-OFTEN = {"max_steps": 1000, "valid_every_steps": 50, "valid_max_seconds": 10, "give_up_after": 1}
+OFTEN = {"valid_every_steps": 50, "valid_max_seconds": 10, "give_up_after": 1}
 
 
 class Leads(stemsmith.Callback):
@@ -21,10 +21,16 @@ class Leads(stemsmith.Callback):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [it for it in recipes() if it.endswith("_small")]:
-        settings = {f"training.{key}": it for key, it in OFTEN.items()} | {"inference.num_overlap": 1}
-        config = stemsmith.load_config(name, settings)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("recipes", nargs="*", default=[it for it in recipes() if it.endswith("_small")])
+    parser.add_argument("--steps", type=int, default=1000)
+    args = parser.parse_args()
+    for name in args.recipes:
+        settings = {f"training.{key}": it for key, it in (OFTEN | {"max_steps": args.steps}).items()}
+        config = stemsmith.load_config(name, settings | {"inference.num_overlap": 1})
         print(f"{name}, in dB above doing nothing:", end="", flush=True)
-        with tempfile.TemporaryDirectory() as folder, muted():
-            run = stemsmith.train(config, SONGS / "train", SONGS / "test", folder, callbacks=[Leads(config)])
+        with muted():
+            paths = SONGS / "train", SONGS / "test", args.folder / name
+            run = stemsmith.train(config, *paths, resume=True, callbacks=[Leads(config)])
         print(f"\n  stopped by {run.stopped_by} at step {run.step}", flush=True)

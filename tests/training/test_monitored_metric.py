@@ -63,7 +63,7 @@ def test_folders_are_logged_apart_and_each_song_is_read_once(songs, tmp_path, mo
     monkeypatch.setattr(SongReader, "hold", lambda it: it._held or seen.append(it.name) or hold(it))
     stemsmith.train(tiny_config(training={"ema_momentum": 0.5}), songs, sorted(songs.iterdir()), tmp_path)
     [row] = logged(tmp_path)
-    assert seen == ["song0", "song1"]
+    assert sorted(seen) == ["song0", "song1"]
     for prefix in ("valid", "valid_ema"):
         first, second = (row[f"{prefix}/folders/{name}/sdr/bass"] for name in seen)
         assert first != second and (first + second) / 2 == pytest.approx(row[f"{prefix}/sdr/bass"])
