@@ -39,9 +39,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from stemsmith.audio.stem_files import OutputFormat
     from stemsmith.separation.batch import Options, separate_files
     from stemsmith.separation.naming import DEFAULT_TEMPLATE, Naming
-    from stemsmith.separation.output import OutputFormat
     from stemsmith.utils.devices import pick_devices
 
     if args.bigshifts < 1:

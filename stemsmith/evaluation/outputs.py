@@ -11,13 +11,13 @@ from stemsmith.audio.arrays import Audio
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.spectrogram import draw_spectrogram
 from stemsmith.audio.spool import Spool
+from stemsmith.audio.stem_files import write_stems
 from stemsmith.audio.streams import Blocks
 from stemsmith.data.index.songs import Song
 from stemsmith.evaluation.recording import Recording, SongReader
 from stemsmith.evaluation.report import excerpts
 from stemsmith.evaluation.scores import SongResult
 from stemsmith.separation.naming import portable_names, require_no_song
-from stemsmith.separation.output import write_stems
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import make_output_folder
 

@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.spectrogram import draw_spectrogram
+from stemsmith.audio.stem_files import write_stems
 from stemsmith.audio.streams import BLOCK, Blocks, even, read_ahead
 from stemsmith.config.stems import lead_stem, remainder_name
 from stemsmith.separation.naming import Plan
-from stemsmith.separation.output import write_stems
 from stemsmith.separation.provenance import origin_for, recipe_of
 from stemsmith.separation.separator import Method, NonFiniteOutput, Separator, progress_bar
 from stemsmith.utils.devices import as_current

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from stemsmith.audio.arrays import fit_channels
 from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.stem_files import OutputFormat, write_stems
 from stemsmith.audio.streams import BLOCK, Blocks, read_ahead, resampled
 from stemsmith.separation.blend import Blend
 from stemsmith.separation.naming import require_no_song
-from stemsmith.separation.output import OutputFormat, write_stems
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
