@@ -1,10 +1,9 @@
 """Dataset type 3: a CSV file with the columns `instrum` and `path`, however it was saved."""
 
-import csv
-import io
 from pathlib import Path
 from unicodedata import normalize
 
+from stemsmith.utils.csv_text import read_rows
 from stemsmith.utils.errors import UserError
 
 _STEM_HEADERS = ("instrum", "instrument", "stem")
@@ -27,34 +26,18 @@ def read_table(table: Path) -> tuple[list[tuple[str, Path]], list[str]]:
 
 
 def _cells(table: Path) -> list[tuple[int, str, str]]:
-    text = _text(table)
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter != "\t")
-        rows = ([cell.strip() for cell in row] for row in reader)
-        try:
-            for row in rows:  # a title may stand above the header
-                header = [cell.casefold() for cell in row]
-                if "path" in header and (stem := next((it for it in _STEM_HEADERS if it in header), None)):
-                    named = ((reader.line_num, dict(zip(header, it, strict=False))) for it in rows if any(it))
-                    cells = [(line, it.get(stem, ""), it.get("path", "")) for line, it in named]
-                    return [it for it in cells if it[2].casefold() != "path"]  # two tables, joined
-        except csv.Error as error:
-            raise UserError(f"{table}, line {reader.line_num} is not CSV ({error}). Save it as CSV again.") from error
-    raise UserError(
-        f"{table} has no header with the columns instrum and path, or is a spreadsheet and must be saved as CSV. "
-        "Add the line: instrum,path"
+    rows = read_rows(
+        table, lambda it: "path" in it and not set(it).isdisjoint(_STEM_HEADERS), " --dataset_type 3 takes a CSV file."
     )
-
-
-def _text(table: Path) -> str:
-    from bs4 import UnicodeDammit  # slow to import
-
-    try:
-        content = table.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {table}: {error.strerror}. --dataset_type 3 takes a CSV file.") from error
-    # A BOM comes first. The last is Excel's plain CSV; a wrong guess shows as a missing file.
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if rows is None:
+        raise UserError(
+            f"{table} has no header with the columns instrum and path, or is a spreadsheet and must be saved as CSV. "
+            "Add the line: instrum,path"
+        )
+    cells = [
+        (line, next((row[it] for it in _STEM_HEADERS if it in row), ""), row.get("path", "")) for line, row in rows
+    ]
+    return [it for it in cells if it[2].casefold() != "path"]  # two tables, joined
 
 
 def _locate(cell: str, folder: Path) -> Path | None:

@@ -7,9 +7,10 @@ from typing import Any
 from stemsmith.evaluation.comparison import format_interval
 from stemsmith.evaluation.report.page import render
 from stemsmith.evaluation.report.plots import overlaid_charts
-from stemsmith.evaluation.report.writing import as_csv, write_texts
+from stemsmith.evaluation.report.writing import write_texts
 from stemsmith.evaluation.runs import RunRecord, Study
 from stemsmith.evaluation.scores import labelled
+from stemsmith.utils.csv_text import as_csv
 from stemsmith.utils.tables import align
 
 Table = list[list[str]]

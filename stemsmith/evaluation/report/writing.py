@@ -1,15 +1,14 @@
 """Scores as tables for the terminal, and as files."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.evaluation.report.excerpts import find_excerpts, remove_excerpts
 from stemsmith.evaluation.report.page import folders_apart, render_page
 from stemsmith.evaluation.scores import Averages, Metrics, Scores, labelled
+from stemsmith.utils.csv_text import as_csv
 from stemsmith.utils.errors import counted
 from stemsmith.utils.outputs import output_files
 from stemsmith.utils.tables import align
@@ -49,12 +48,6 @@ def write_texts(texts: Mapping[Path, str]) -> None:
     with output_files(list(texts)) as files:
         for file, text in zip(files, texts.values(), strict=True):
             file.write(text.encode(errors="backslashreplace"))  # names need not be valid Unicode
-
-
-def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    table = io.StringIO()
-    csv.writer(table).writerows([_as_text(it) if isinstance(it, str) else it for it in row] for row in rows)
-    return table.getvalue()
 
 
 def _sdr_table(columns: Mapping[str, Scores]) -> str:
@@ -99,8 +92,3 @@ def _csv(scores: Scores) -> str:
 
 def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
