@@ -1,0 +1,1 @@
+"""From folders of multitrack songs to folders of stems."""

@@ -1,0 +1,120 @@
+"""Sums one song's tracks into stem files, and reports what it heard."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stemsmith.audio.reading import AudioFile
+from stemsmith.audio.stem_files import OutputFormat, write_stems
+from stemsmith.audio.streams import Blocks
+from stemsmith.data.prepare.alignment import align
+from stemsmith.data.prepare.balance import Balance, decibels
+from stemsmith.data.prepare.songs import Song
+from stemsmith.data.prepare.tracks import Track, in_step, length_of
+from stemsmith.utils.errors import counted, some_of
+from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.outputs import Origin, digest, origin_of, output_files, remove_output, require_free
+
+REPORT = "report.txt"
+
+_AGREES_DB = 30
+
+
+@dataclass(frozen=True)
+class Options:
+    stems: Sequence[str]
+    sample_rate: int = 44100
+    output: OutputFormat = OutputFormat()
+    align: bool = False
+
+
+def make_stems(song: Song, folder: Path, options: Options, advance: Callable[[float], object]) -> tuple[str, bool]:
+    """The song's report, and whether an earlier run had made the same files. `advance` takes a share of the song."""
+    stems = list(dict.fromkeys([*options.stems, *(it.stem for it in song.tracks)]))
+    paths, report = [folder / f"{it}{options.output.suffix}" for it in stems], folder / REPORT
+    origin = Origin(song.folder.path.resolve(), _recipe(song, options))
+    require_free(paths, origin)
+    if all(origin_of(it) == origin for it in (*paths, report)):
+        return report.read_text("utf-8"), True
+
+    tracks, lines = song.tracks, []
+    if options.align and song.master:
+        tracks, unclear = align(tracks, song.master, options.sample_rate)
+        lines += [f"No clear evidence of delay or polarity for {_names(unclear)}."] * bool(unclear)
+    elif options.align:
+        lines.append("Not aligned, as it has no master.")
+    mixer = _Mixer(tracks, song.master, stems, options.sample_rate)
+    like = AudioFile(make_output_folder(folder), options.sample_rate, 2, mixer.length)
+    write_stems(mixer.stream(advance), paths, like, options.output.subtype, origin)
+    for file in set(folder.iterdir()) - {*paths, report}:  # validation would add an earlier plan's stems to its mixture
+        if (origin_of(file) or Origin()).source == origin.source:
+            remove_output(file)
+    text = "".join(f"{it}\n" for it in (*_corrections(tracks), *lines, *mixer.findings(options.align)))
+    with output_files([report], origin) as (stream,):
+        stream.write(text.encode(errors="backslashreplace"))
+    return text, False
+
+
+class _Mixer:
+    def __init__(self, tracks: Sequence[Track], master: Sequence[Track], stems: Sequence[str], rate: int) -> None:
+        self.length = length_of(tracks, rate)
+        self._tracks, self._master, self._stems, self._rate = tracks, master, stems, rate
+        self._balance, self._energy, self._error = Balance(len(tracks)), 0.0, 0.0
+
+    def stream(self, advance: Callable[[float], object]) -> Blocks:
+        for block in in_step(self._tracks, self._master, self._rate):
+            stems = np.zeros((len(self._stems), *block.shape[1:]), np.float32)
+            for track, audio in zip(self._tracks, block, strict=False):
+                stems[self._stems.index(track.stem)] += audio
+            self._balance.add(block)
+            if self._master:
+                miss = block[-1] - stems.sum(axis=0)
+                miss = miss.mean(axis=0)[None].repeat(2, 0) if _is_mono(self._master) else miss
+                self._energy += float(np.square(block[-1]).sum())
+                self._error += float(np.square(miss).sum())
+            advance(block.shape[-1] / self.length)
+            yield stems
+
+    def findings(self, was_aligned: bool) -> Iterator[str]:
+        """Once the stream has ended."""
+        for bus, parts in self._balance.sums():
+            if len(parts) > 1 or parts < [bus]:  # a copy is named once
+                what = "a bus" if len(parts) > 1 else "a copy"
+                of = _names([self._tracks[it] for it in parts])
+                yield f"{self._tracks[bus].name} sounds like {what} of {of}. It is kept: ignore it or them."
+        if empty := [it for it in self._stems if all(track.stem != it for track in self._tracks)]:
+            yield f"Silent, for lack of a track: {', '.join(empty)}."
+        if self._master and not self._energy:
+            yield f"The master, {_names(self._master)}, is silent."
+        elif self._master:
+            agreement = decibels(self._energy, self._error)
+            line = f"The stems add up to {_names(self._master)} to {agreement:.1f} dB"
+            if agreement < _AGREES_DB:
+                line += f", and to {self._balance.fitted_agreement():.1f} dB with the best gain for each track"
+                line += "" if was_aligned else ". If one may be late or inverted, add --align"
+            yield f"{line}."
+
+
+def _is_mono(master: Sequence[Track]) -> bool:
+    return len(master) == 1 and master[0].file.channels == 1
+
+
+def _corrections(tracks: Sequence[Track]) -> Iterator[str]:
+    for it in tracks:
+        moved = it.delay and f"moved {counted(abs(it.delay), 'sample')} {'earlier' if it.delay > 0 else 'later'}"
+        if done := [what for what in (moved, it.polarity == -1 and "inverted") if what]:
+            yield f"{it.name} was {' and '.join(done)}."
+
+
+def _names(tracks: Sequence[Track]) -> str:
+    return some_of((it.name for it in tracks), 12)
+
+
+def _recipe(song: Song, options: Options) -> str:
+    def facts(track: Track) -> tuple[object, ...]:
+        status = track.file.path.stat()
+        return track.name, track.stem, track.side, track.delay, track.polarity, status.st_size, status.st_mtime_ns
+
+    return digest(options, *map(facts, (*song.tracks, *song.master)))
