@@ -1,7 +1,8 @@
 """What `stemsmith prepare --align` makes of the real songs, once they are split into a studio's tracks.
 
-First each stem in turn is 207 samples late and the next one inverted, and the master is the plain sum. Then the master
-has faders, an equaliser, reverb and a limiter, to count the corrections that are right, missed and wrong.
+One track is 207 samples late and one inverted, other ones in each song. The master is the plain sum, and the figure
+that of the song's worst stem. Then the first 20 s get a master with faders, an equaliser, reverb and a limiter, to
+count the corrections that are right, missed and wrong.
 """
 
 import os
@@ -87,12 +88,10 @@ if __name__ == "__main__":
     names, worst, counts = list(SPOILED.values()), [], Counter()
     for number, song in enumerate(sorted(it.parent for it in SONGS.glob("*/*/drums.flac"))):
         tracks = studio_tracks(stems := read_stems(song))
-        faults = list(zip(names, names[1:] + names[:1], strict=True))
-        worst += (own := [min(agreements(stems, tracks, *it)) for it in faults])
-        print(f"{song.name:28}", *(f"{it:6.1f}" for it in own), flush=True)
-        master = mastered(tracks, np.random.default_rng(number))
-        counts.update(it for fault in faults[::2] for it in verdicts(tracks, master, *fault))
-    print(
-        f"Plain sum: {sum(it >= 50 for it in worst)} of {len(worst)} reach 50 dB; the worst stem has {min(worst):.1f}"
-    )
+        late, inverted = names[number % 4], names[(number + 1) % 4]
+        worst.append(min(agreements(stems, tracks, late, inverted)))
+        print(f"{song.name:24}{late:18}{inverted:18}{worst[-1]:6.1f} dB", flush=True)
+        start = {name: it[: 20 * RATE] for name, it in tracks.items()}
+        counts.update(verdicts(start, mastered(start, np.random.default_rng(number)), late, inverted))
+    print(f"Plain sum: {sum(it >= 50 for it in worst)} of {len(worst)} songs reach 50 dB. Worst: {min(worst):.1f} dB")
     print("Mastered:", *(f"{count} {what}" for what, count in sorted(counts.items())), sep="\n  ")

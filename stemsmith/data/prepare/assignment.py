@@ -1,10 +1,10 @@
 """Which stem each of a song's tracks belongs to, from names alone."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import PurePath
 
 from stemsmith.data.index.stem_names import OTHER, stem_key
@@ -56,7 +56,7 @@ def assign(
 def _without_title(title: str, names: Sequence[Words]) -> Iterator[Words]:
     """Exports put the song's name first, and `Bass Culture - Kick` is no bass."""
     bare = list(map(without_number, names))
-    common = tuple(os.path.commonprefix(bare)) if len(bare) > 2 else ()
+    common = tuple(it[0] for it in takewhile(lambda it: len(it) > 2 and len(set(it)) == 1, zip(*bare, strict=False)))
     titles = [it for it in (without_number(words_of(title)), common) if it and (len(it) > 2 or not all_known(it))]
     for words in bare:
         size = max((len(it) for it in titles if words[: len(it)] == it), default=0)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from stemsmith.audio.arrays import Audio
 
+Gains = NDArray[np.float64]
+
 _CEILING_DB = 100
 _BUS_DB = 15
 _LEAST_SHARE = 1e-3  # of a bus's energy, for a track to count as one of its parts
@@ -22,31 +24,35 @@ class Balance:
         mid = np.add(block[:, 0], block[:, 1], dtype=np.float64)
         self._gram += mid @ mid.T
 
-    def energies(self) -> NDArray[np.float64]:
-        return self._gram.diagonal()[:-1]
+    def audible(self) -> list[int]:
+        return np.flatnonzero(self._gram.diagonal()[:-1]).tolist()
 
-    def gains(self) -> NDArray[np.float64]:
+    def best_gains(self) -> Gains:
         """Those with which the tracks come nearest to the master."""
         return np.linalg.lstsq(self._gram[:-1, :-1], self._gram[:-1, -1], rcond=1e-10)[0]
 
-    def fitted_agreement(self) -> float:
-        """In dB, with the best gain for each track."""
-        return decibels(self._gram[-1, -1], self._gram[-1, -1] - self.gains() @ self._gram[:-1, -1])
+    def unit_gains(self) -> Gains:
+        return np.ones(len(self._gram) - 1)
+
+    def agreement(self, gains: Gains) -> float:
+        """Of the tracks' sum with the master, in dB."""
+        weights = np.append(gains, -1)
+        return decibels(self._gram[-1, -1], weights @ self._gram @ weights) if self._gram[-1, -1] else 0
 
     def sums(self) -> Iterator[tuple[int, list[int]]]:
         """Each track that is a sum of others, with those. Gains are positive, or a bus less a part would be one."""
         from scipy.optimize import nnls  # slow to import
 
-        audible = np.flatnonzero(self.energies())
+        audible = self.audible()
         if len(audible) < 2:
             return
-        norms = np.sqrt(self.energies()[audible])
+        norms = np.sqrt(self._gram.diagonal()[audible])
         values, vectors = np.linalg.eigh(self._gram[np.ix_(audible, audible)] / np.outer(norms, norms))
         tracks = (vectors * np.sqrt(values.clip(0))).T  # short columns with the inner products of the real ones
         for place, track in enumerate(audible):
             gains, rest = nnls(np.delete(tracks, place, axis=1), tracks[:, place], maxiter=100 * len(audible))
             if decibels(1, rest**2) > _BUS_DB:
-                yield int(track), np.delete(audible, place)[gains**2 > _LEAST_SHARE].tolist()
+                yield track, np.delete(audible, place)[gains**2 > _LEAST_SHARE].tolist()
 
 
 def decibels(energy: float, error: float) -> float:

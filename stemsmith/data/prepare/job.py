@@ -61,9 +61,7 @@ def prepare(
         if song.problems:
             log.warning(f"Skipped {song.folder.name}. {' '.join(song.problems)}")
         elif not song.tracks:
-            log.warning(
-                f"{song.folder.name} has no track for any stem. Remove any stems that an earlier run made of it."
-            )
+            log.warning(f"{song.folder.name} has no track for any stem. Any stems made of it earlier are still there.")
     skipped = [it.folder.name for it in songs if it.problems]
     ready = [it for it in songs if it.tracks and not it.problems]
     if not dry_run:
@@ -81,9 +79,11 @@ def _make_all(songs: Sequence[Song], output: Path, options: Options, workers: in
     files = max((len(it.tracks) + len(it.master) for it in songs), default=0) + 3 * len(options.stems) + 8
     workers = max(1, min(workers, len(songs), _open_file_limit() // files))
     bar_format = "{l_bar}{bar}| {n:.0f}/{total} songs [{elapsed}<{remaining}]"
-    with tqdm(total=len(songs), bar_format=bar_format, leave=False, disable=None) as bar:
-        with closing(spread(lambda _, it: _make_one(it, output, options, bar), range(workers), songs)) as fates:
-            return list(fates)
+    with (
+        tqdm(total=len(songs), bar_format=bar_format, leave=False, disable=None) as bar,
+        closing(spread(lambda _, it: _make_one(it, output, options, bar), range(workers), songs)) as fates,
+    ):
+        return list(fates)
 
 
 def _make_one(song: Song, output: Path, options: Options, bar: tqdm) -> Fate:

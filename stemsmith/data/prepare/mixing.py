@@ -1,7 +1,7 @@
 """Sums one song's tracks into stem files, and reports what it heard."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ _AGREES_DB = 30
 class Options:
     stems: Sequence[str]
     sample_rate: int = 44100
-    output: OutputFormat = OutputFormat()
+    output: OutputFormat = field(default_factory=OutputFormat)
     align: bool = False
 
 
@@ -92,7 +92,8 @@ class _Mixer:
             agreement = decibels(self._energy, self._error)
             line = f"The stems add up to {_names(self._master)} to {agreement:.1f} dB"
             if agreement < _AGREES_DB:
-                line += f", and to {self._balance.fitted_agreement():.1f} dB with the best gain for each track"
+                fitted = self._balance.agreement(self._balance.best_gains())
+                line += f", and to {fitted:.1f} dB with the best gain for each track"
                 line += "" if was_aligned else ". If one may be late or inverted, add --align"
             yield f"{line}."
 

@@ -8,7 +8,7 @@ import csv
 import io
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from stemsmith.data.index.stem_names import stem_key
@@ -37,7 +37,7 @@ class Row:
     suggested: str
     note: str = ""
     side: Side | None = None
-    edit: Edit = Edit()
+    edit: Edit = field(default_factory=Edit)
 
     @property
     def stem(self) -> str:
@@ -58,22 +58,9 @@ def read_edits(plan: Path, choices: Sequence[str]) -> dict[str, Edit]:
     """By track. `choices` are what `stem` may be."""
     edits: dict[str, Edit] = {}
     for line, row in _read(plan):
-        where, stem = f"{plan}, line {line}", stem_key(_unguarded(row.get("stem", "")))
-        is_edited = stem != stem_key(_unguarded(row.get("suggested", "")))
-        known = {stem_key(it): it for it in choices}
-        if is_edited and stem not in known:
-            raise UserError(
-                f"{where}: the stem is {stem or 'empty'}, not one of {', '.join(choices)}.{did_you_mean(stem, choices)}"
-            )
-        delay, polarity = (_number(row.get(it, ""), f"{where}: {it}") for it in ("delay", "polarity"))
-        if polarity not in (None, 1, -1) or abs(delay or 0) > _LONGEST_DELAY:
-            raise UserError(f"{where}: polarity is 1 or -1, and delay at most {_LONGEST_DELAY:,} samples either way.")
-        edit, track = (
-            Edit(known[stem] if is_edited else None, delay, polarity),
-            key_of(_unguarded(row.get("track", ""))),
-        )
-        if edit != Edit() and edits.setdefault(track, edit) != edit:
-            raise UserError(f"{where} differs from an earlier row for {track}. Delete one of them.")
+        track, edit = key_of(_unguarded(row.get("track", ""))), _edit_in(row, choices, f"{plan}, line {line}")
+        if track and edit != Edit() and edits.setdefault(track, edit) != edit:
+            raise UserError(f"{plan}, line {line} differs from an earlier row for {track}. Delete one of them.")
     return edits
 
 
@@ -84,6 +71,18 @@ def write_plan(plan: Path, rows: Sequence[Row]) -> None:
         csv.writer(text := io.StringIO()).writerows([_COLUMNS, *table])
         with output_files([plan]) as (file,):
             file.write(text.getvalue().encode("utf-8-sig", "backslashreplace"))  # Excel needs the BOM
+
+
+def _edit_in(row: Mapping[str, str], choices: Sequence[str], where: str) -> Edit:
+    stem, suggested = (stem_key(_unguarded(row.get(it, ""))) for it in ("stem", "suggested"))
+    chosen = next((it for it in choices if stem_key(it) == stem), None)
+    if stem != suggested and not chosen:
+        advice = did_you_mean(stem, choices)
+        raise UserError(f"{where}: the stem is {stem or 'empty'}, not one of {', '.join(choices)}.{advice}")
+    delay, polarity = (_number(row.get(it, ""), f"{where}: {it}") for it in ("delay", "polarity"))
+    if polarity not in (None, 1, -1) or abs(delay or 0) > _LONGEST_DELAY:
+        raise UserError(f"{where}: polarity is 1 or -1, and delay at most {_LONGEST_DELAY:,} samples either way.")
+    return Edit(chosen if stem != suggested else None, delay, polarity)
 
 
 def _cells(row: Row) -> list[str]:

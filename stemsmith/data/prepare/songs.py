@@ -98,16 +98,12 @@ def _spares(suggested: Mapping[Path, Assignment]) -> Iterator[tuple[Path, str]]:
     ranked = [best_first(it) for it in namesakes.values()]
     yield from ((copy, f"a copy of {best.name}") for best, *copies in ranked for copy in copies)
 
-    marks = listed("left") | listed("right")
-    mixes = {
-        file: [it for it in suggested[file].words if it not in marks]
-        for file, *_ in ranked
-        if suggested[file].stem == MASTER
-    }
-    final = min(
-        mixes, key=lambda it: (not suggested[it].note, "rough" in "".join(mixes[it]), len(mixes[it])), default=None
-    )
-    yield from ((file, "another mix") for file in mixes if final and mixes[file] != mixes[final])
+    sides = listed("left") | listed("right")
+    masters = (file for file, *_ in ranked if suggested[file].stem == MASTER)
+    mixes = {file: "".join(it for it in suggested[file].words if it not in sides) for file in masters}
+    # Only a user's rule leaves a note on a master.
+    order = sorted(mixes, key=lambda it: (not suggested[it].note, "rough" in mixes[it], len(mixes[it])))
+    yield from ((file, "another mix") for file in order if mixes[file] != mixes[order[0]])
 
 
 def _sides(names: Mapping[Path, Words]) -> Iterator[tuple[Path, Side]]:
