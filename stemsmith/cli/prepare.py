@@ -22,7 +22,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     stems.add_argument("--instruments", metavar="STEM", help="default: drums bass other vocals", **several)
     stems.add_argument("--config_path", metavar="YAML", help="for its instruments, stem_files and sample rate")
     stems.add_argument("--rule", metavar="GLOB=STEM", help="comes before the vocabulary: 'anna*=vocals'", **several)
-    stems.add_argument("--ignore", metavar="GLOB", help="tracks or folders to leave out", **several)
+    stems.add_argument("--ignore", metavar="GLOB", help="tracks to leave out: '*scratch*' 'Old takes/*'", **several)
 
     files = parser.add_argument_group("files")
     files.add_argument("--sample_rate", type=int, metavar="HZ", help="default: the config's, or 44100")

@@ -79,6 +79,14 @@ def test_one_song_in_folders_by_instrument(prepare, source, out):
     assert np.array_equal(read(out / "src", "vocals"), VOICE) and not read(out / "src", "bass").any()
 
 
+def test_loose_files_beside_folders_are_a_song_only_if_they_are_tracks(prepare, source):
+    write(source, {"A": MIX, "Drums/Kick": KICK, "Old/Vox": VOICE})
+    _, printed, error = prepare("--dry_run")
+    assert "folders: A.wav" in error and printed.startswith("Drums\n  Kick.wav")
+    write(source, TRACKS)
+    assert "  Drums/Kick.wav   drums\nOld\n" in prepare("--dry_run").out
+
+
 def test_loud_sums_are_kept_as_floats_and_scaled_together_as_integers(prepare, source, out):
     write(source, {"Kick": 4 * KICK, "Snare": 4 * BASS, "Vox": VOICE})
     prepare()

@@ -55,9 +55,9 @@ def test_a_track_goes_to_the_narrowest_stem_there_is(stems, expected):
 
 
 def test_rules_come_first_and_in_order():
-    rules = [Rule("scratch*", "ignore"), Rule("*VOX", "other"), Rule("click [a]", "drums"), Rule("old", "ignore")]
+    rules = [Rule("scratch*", "ignore"), Rule("*VOX", "other"), Rule("click [a]", "drums"), Rule("old/*", "ignore")]
     names = ["07 Scratch Vox", "Lead Vox", "Click [a]", "Old/Bass", "Bass"]
-    assert stems_of(names, rules=rules) == ["ignore", "other", "drums", "ignore", "bass"]
+    assert stems_of(names, "Scratch Vox", rules=rules) == ["ignore", "other", "drums", "ignore", "bass"]
 
 
 def test_what_is_unsure_has_a_note():

@@ -32,11 +32,13 @@ class Rule:
     stem: str
 
     def matches(self, track: PurePath) -> bool:
-        """The name with or without its number and suffix, or the path from any folder on."""
+        """The name with or without its number and suffix. Only a glob with a slash sees folders, the song's too."""
         glob = stem_key(self.glob)
-        paths = (PurePath(*track.parts[first:]).as_posix() for first in range(len(track.parts)))
-        names = map(stem_key, (track.stem, re.sub(r"^\d+[\W_]*", "", track.stem), *paths, *track.parts[:-1]))
-        return any(it == glob or fnmatchcase(it, glob) for it in names)
+        if "/" in glob:
+            names = [PurePath(*track.parts[first:]).as_posix() for first in range(len(track.parts))]
+        else:
+            names = [track.name, track.stem, *(re.sub(r"^\d+[\W_]*", "", it) for it in (track.name, track.stem))]
+        return any(it == glob or fnmatchcase(it, glob) for it in map(stem_key, names))
 
 
 def assign(

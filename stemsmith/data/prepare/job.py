@@ -97,7 +97,7 @@ def _make_one(song: Song, output: Path, options: Options, bar: tqdm) -> Fate:
 
     try:
         report, was_there = make_stems(song, folder, options, advance)
-    except (UnreadableAudio, PlaceTaken) as error:
+    except (UnreadableAudio, PlaceTaken, FileNotFoundError) as error:
         log.warning(f"Skipped {song.folder.name}. {error}".replace("another --store_dir", "another --output"))
         with suppress(OSError):
             folder.rmdir()  # if it is empty

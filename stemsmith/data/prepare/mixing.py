@@ -80,10 +80,11 @@ class _Mixer:
     def findings(self, was_aligned: bool) -> Iterator[str]:
         """Once the stream has ended."""
         for bus, parts in self._balance.sums():
-            if len(parts) > 1 or parts < [bus]:  # a copy is named once
+            is_a_pair = all(self._tracks[it].side for it in (bus, *parts))
+            if not is_a_pair and (len(parts) > 1 or parts < [bus]):  # a copy is named once
                 what = "a bus" if len(parts) > 1 else "a copy"
                 of = _names([self._tracks[it] for it in parts])
-                yield f"{self._tracks[bus].name} sounds like {what} of {of}. It is kept: ignore it or them."
+                yield f"{self._tracks[bus].name} sounds like {what} of {of}. It is kept, so that sound counts twice."
         if empty := [it for it in self._stems if all(track.stem != it for track in self._tracks)]:
             yield f"Silent, for lack of a track: {', '.join(empty)}."
         if self._master and not self._energy:

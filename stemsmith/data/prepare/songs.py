@@ -8,7 +8,7 @@ from pathlib import Path
 from stemsmith.audio.finding import best_first, is_audio
 from stemsmith.audio.reading import AudioFile
 from stemsmith.data.index.stem_names import stem_key
-from stemsmith.data.prepare.assignment import IGNORE, MASTER, Assignment, Rule, assign
+from stemsmith.data.prepare.assignment import IGNORE, MASTER, UNKNOWN, Assignment, Rule, assign
 from stemsmith.data.prepare.names import Words, listed, without_number, words_of
 from stemsmith.data.prepare.plan import Edit, Row, key_of
 from stemsmith.data.prepare.tracks import Side, Track
@@ -42,19 +42,21 @@ def find_folders(source: Path) -> list[Folder]:
     if not audio:
         raise UserError(f"No audio in {source}. Give a folder with a folder of tracks for each song.")
     homes = {folder: _song_of(folder, source) for folder in audio}
-    is_one_song = set(homes.values()) == {source}
+    own_name, loose = source.resolve().name, audio.get(source, [])
+    named = [it for it in assign(own_name, [Path(it.name) for it in loose]) if it.note != UNKNOWN and it.stem != MASTER]
+    has_tracks = len(named) > max(1, len(loose) / 2) and source / own_name not in homes.values()
+    is_a_song = has_tracks or set(homes.values()) == {source}
     songs: dict[Path, list[Path]] = defaultdict(list)
     for folder, home in homes.items():
-        # Beside other songs, a folder called `Drums` is a song too.
+        # Among songs, a folder called `Drums` is a song too.
         outermost = source.joinpath(*folder.relative_to(source).parts[:1])
-        songs[home if is_one_song or home != source else outermost] += audio[folder]
-    if not is_one_song and (loose := songs.pop(source, None)):
+        songs[home if is_a_song or home != source else outermost] += audio[folder]
+    if not is_a_song and songs.pop(source, None):
         log.warning(
             f"Passed over the audio that lies beside the songs' folders: {some_of(it.name for it in loose)}. "
             "If it is a song, move it into a folder of its own."
         )
-    own_name = source.resolve().name
-    return [Folder(own_name if is_one_song else it.relative_to(source).as_posix(), it, songs[it]) for it in songs]
+    return [Folder(own_name if it == source else it.relative_to(source).as_posix(), it, songs[it]) for it in songs]
 
 
 def open_song(
