@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stemsmith import __version__
-from stemsmith.cli import check, compare, demo, ensemble, export, inference, models, selftest, train, valid
+from stemsmith.cli import check, compare, demo, ensemble, export, inference, models, prepare, selftest, train, valid
 from stemsmith.cli.flags import normalise, refuse_unknown
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.hardware import keep_freed_memory
 from stemsmith.utils.log import log, log_to_console
 
 COMMANDS = {
+    "prepare": prepare,
     "train": train,
     "check": check,
     "valid": valid,
