@@ -1,6 +1,6 @@
 """Time and peak memory of `stemsmith prepare` at ten times the songs, and at ten times a song's length.
 
-Needs Linux or macOS, and 1.5 GB of temporary space.
+Needs Linux or macOS, and 1 GB of temporary space.
 """
 
 import argparse
@@ -56,7 +56,7 @@ def measure(source, flags):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--songs", type=int, default=2)
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--seconds", type=int, default=20)
     args = parser.parse_args()
     print("| songs | seconds each | time | peak memory | with `--align` | peak memory |")
     for songs, seconds in (args.songs, args.seconds), (10 * args.songs, args.seconds), (args.songs, 10 * args.seconds):

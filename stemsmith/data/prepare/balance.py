@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from stemsmith.audio.arrays import Audio
 
-Gains = NDArray[np.float64]
+Gains = NDArray[np.floating]
 
 _CEILING_DB = 100
 _BUS_DB = 15
