@@ -51,7 +51,8 @@ def find_folders(source: Path) -> list[Folder]:
         # Among songs, a folder called `Drums` is a song too.
         outermost = source.joinpath(*folder.relative_to(source).parts[:1])
         songs[home if is_a_song or home != source else outermost] += audio[folder]
-    if not is_a_song and songs.pop(source, None):
+    if loose and not is_a_song:
+        del songs[source]
         log.warning(
             f"Passed over the audio that lies beside the songs' folders: {some_of(it.name for it in loose)}. "
             "If it is a song, move it into a folder of its own."
