@@ -1,6 +1,7 @@
 """Sum the tracks of multitrack songs into stems that train as they are."""
 
 import argparse
+from typing import Any
 
 from stemsmith.cli import flags
 from stemsmith.utils.errors import UserError, counted, some_of
@@ -18,7 +19,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--num_workers", type=int, metavar="N", help="songs at a time (default: one for each core)")
 
     stems = parser.add_argument_group("which track goes where")
-    several = {"nargs": "+", "action": "extend", "default": []}
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     stems.add_argument("--instruments", metavar="STEM", help="default: drums bass other vocals", **several)
     stems.add_argument("--config_path", metavar="YAML", help="for its instruments, stem_files and sample rate")
     stems.add_argument("--rule", metavar="GLOB=STEM", help="comes before the vocabulary: 'anna*=vocals'", **several)
