@@ -1,6 +1,6 @@
 """Peak memory and time of `inference.py` or `valid.py` on a short and a long song at 48 kHz, with a tiny network.
 
-Needs Linux or macOS, and 35 MB of temporary space for each minute.
+Needs Linux or macOS, and 35 MB of temporary space for each minute, or 80 MB for a chain.
 """
 
 import argparse
@@ -27,15 +27,17 @@ CONFIG = {
     },
     "training": {"model_type": "bs_roformer", "instruments": ["vocals", "other"], "target_instrument": "vocals"},
 }
+# A quarter of the work for each model.
+CHAINED = {"model.stft_hop_length": 1024, "inference.num_overlap": 1}
 
 
-def write_model(path: Path) -> None:
+def write_model(path: Path, overrides: dict[str, int]) -> None:
     import torch
 
     from stemsmith.checkpoints.files import write_checkpoint
 
     torch.manual_seed(0)
-    config = stemsmith.load_config(CONFIG)
+    config = stemsmith.load_config(CONFIG, overrides)
     write_checkpoint(path, config, stemsmith.build_model(config).state_dict())
 
 
@@ -66,12 +68,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the command.")
     parser.add_argument("--minutes", nargs=2, type=float, default=[6, 60], metavar=("SHORT", "LONG"))
     parser.add_argument("--valid", action="store_true", help="measure valid.py")
+    parser.add_argument("--chain", action="store_true", help="separate the vocals again, with --then")
     args, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model.ckpt")
         # A child's peak starts at its parent's, so torch must stay out of this process.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            pool.apply(write_model, [model])
+            pool.apply(write_model, [model, CHAINED if args.chain else {}])
+        flags += ["--then", "vocals", str(model)] if args.chain else []
         short, long = (measure(model, minutes, args.valid, flags) for minutes in args.minutes)
     for minutes, (peak, seconds) in zip(args.minutes, (short, long), strict=True):
         print(f"{minutes:4g} minutes: peak {peak:.0f} MiB, {seconds:.1f} s")

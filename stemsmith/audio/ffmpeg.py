@@ -178,7 +178,7 @@ def opened(path: Path, track: int = 0) -> Iterator[tuple[Any, Any]]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+            av.open(file, "r", container_options=options, metadata_errors="surrogateescape") as container,
         ):
             sounds = [it for it in container.streams.audio if it.codec_context]
             if track >= len(sounds):

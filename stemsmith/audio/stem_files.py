@@ -2,57 +2,69 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from stemsmith.audio.arrays import Audio, gain_to_fit
+from stemsmith.audio.formats import LOSSY, Codec
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.spool import spool
-from stemsmith.audio.streams import Blocks, write_behind
+from stemsmith.audio.streams import Blocks, resampled, write_behind
+from stemsmith.audio.tags import Tags
 from stemsmith.audio.writing import encoding
-from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log
 from stemsmith.utils.outputs import Origin, output_files
 
 
-@dataclass(frozen=True)
-class OutputFormat:
-    suffix: str = ".wav"
-    subtype: str = "FLOAT"
-
-    @classmethod
-    def choose(cls, flac: bool, pcm_type: str | None) -> "OutputFormat":
-        if flac and pcm_type == "FLOAT":
-            raise UserError("FLAC cannot hold float samples. Use --pcm_type PCM_24, or write WAV.")
-        return cls(".flac", pcm_type or "PCM_24") if flac else cls(".wav", pcm_type or "FLOAT")
-
-
 def write_stems(
-    stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: str, origin: Origin | None = None
+    stems: Blocks,
+    paths: Sequence[Path],
+    like: AudioFile,
+    subtype: str,
+    origin: Origin | None = None,
+    bitrate: int | None = None,
+    tags: Sequence[Tags] = (),
 ) -> None:
-    """`like` gives the rate, channels and length. Integers wait in a temporary file until their gain is known."""
+    """`like` gives the rate, channels and length. All but floats wait in a temporary file until their gain is known."""
+    codec = LOSSY.get(paths[0].suffix[1:].lower())
+    fitted, kilobits = _fit_to_codec(codec, like, bitrate, paths[0]) if codec else (like, 0)
+    stems = resampled(stems, like.sample_rate, fitted.sample_rate)
+    header = fitted.sample_rate, fitted.channels, fitted.frames, subtype, kilobits
+
+    def write(blocks: Blocks) -> None:
+        with output_files(paths, origin) as files, ExitStack() as stack:
+            each = zip(files, paths, tags or [Tags()] * len(paths), strict=True)
+            writers = [stack.enter_context(encoding(file, path, *header, own)) for file, path, own in each]
+
+            def write_each(block: Audio) -> None:
+                for append, stem in zip(writers, block, strict=True):
+                    append(stem)
+
+            write_behind(blocks, write_each)
+
     if subtype == "FLOAT":
-        _write(stems, paths, like, subtype, origin)
+        write(stems)
         return
     with spool(paths[0].parent) as held:
         write_behind(stems, held.add)
+        held.add(np.zeros((len(paths), like.channels, 1), np.float32), 0)  # resampling may leave nothing of a click
         gain = min(gain_to_fit(block) for block in held.blocks())
         if gain != 1:
+            room = paths[0].suffix[1:] if codec else subtype
             log.warning(
-                f"{paths[0].parent}: a stem peaks at {1 / gain:.2f}, so all are scaled by {gain:.3f} to fit {subtype}."
+                f"{paths[0].parent}: a stem peaks at {1 / gain:.2f}, so all are scaled by {gain:.3f} to fit {room}."
             )
-        _write((block * np.float32(gain) for block in held.blocks()), paths, like, subtype, origin)
+        write(block * np.float32(gain) for block in held.blocks())
 
 
-def _write(stems: Blocks, paths: Sequence[Path], like: AudioFile, subtype: str, origin: Origin | None) -> None:
-    with output_files(paths, origin) as files, ExitStack() as stack:
-        header = like.sample_rate, like.channels, like.frames, subtype
-        writers = [stack.enter_context(encoding(file, it, *header)) for file, it in zip(files, paths, strict=True)]
-
-        def write_each(block: Audio) -> None:
-            for write, stem in zip(writers, block, strict=True):
-                write(stem)
-
-        write_behind(stems, write_each)
+def _fit_to_codec(codec: Codec, like: AudioFile, bitrate: int | None, path: Path) -> tuple[AudioFile, int]:
+    rate, name = codec.rate_for(like.sample_rate), path.suffix[1:]
+    if rate != like.sample_rate:
+        log.warning(f"{path.parent}: {name} has no rate of {like.sample_rate} Hz, so it is converted to {rate} Hz.")
+    most = codec.most_bits(rate, like.channels)
+    if bitrate and bitrate > most:
+        layout = ("mono", "stereo")[like.channels - 1]
+        log.warning(f"{path.parent}: {name} in {layout} at {rate} Hz goes up to {most} kbit/s, so that is used.")
+    return replace(like, sample_rate=rate, frames=like.length_at(rate)), min(bitrate or codec.default_bitrate, most)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from stemsmith.cli import flags
+from stemsmith.cli import flags, output_flags
 from stemsmith.utils.errors import counted
 from stemsmith.utils.files import as_paths
 from stemsmith.utils.log import log
@@ -13,8 +13,10 @@ USAGE = "%(prog)s --files FILE [FILE ...] [--type TYPE] [--weights X ...] [--out
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--files", nargs="+", action="extend", metavar="FILE", required=True, help="the estimates")
     flags.add_blend_flags(parser)
-    parser.add_argument("--output", metavar="FILE", default="res.wav", help=".wav or .flac (default: res.wav)")
-    flags.add_pcm_flag(parser)
+    parser.add_argument(
+        "--output", metavar="FILE", default="res.wav", help="its suffix is the format (default: res.wav)"
+    )
+    output_flags.add_encoding_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
     from stemsmith.separation.blend_files import blend_files
 
     output, *files = as_paths([args.output, *args.files])
-    blend_files(files, Blend.choose(args.type, args.weights, len(files)), output, args.pcm_type)
+    blend = Blend.choose(args.type, args.weights, len(files))
+    blend_files(files, blend, output, args.pcm_type, args.bitrate, not args.no_tags)
     log.info(f"Wrote {output}, the {args.type} of {counted(len(files), 'file')}.")
     return 0

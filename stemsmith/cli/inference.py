@@ -3,12 +3,21 @@
 import argparse
 import sys
 import time
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from stemsmith.cli import flags
+from stemsmith.audio.formats import FORMATS, OutputFormat
+from stemsmith.cli import flags, output_flags
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder
 from stemsmith.utils.log import log
+
+if TYPE_CHECKING:
+    import torch
+
+    from stemsmith.separation.chain import Chain
+    from stemsmith.separation.separator import Separator
 
 USAGE = "%(prog)s --start_check_point PATH --input_folder PATH --store_dir DIR [more flags]"
 
@@ -21,10 +30,23 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_setup_flags(parser)
     flags.add_adapter_flags(parser)
 
+    stems = parser.add_argument_group("stems")
+    stems.add_argument("--stems", nargs="+", action="extend", metavar="STEM", help="write only these")
+    stems.add_argument("--extract_instrumental", action="store_true", help="also write the input minus the vocals")
+    output_flags.add_exact_sum_flag(stems)
+    stems.add_argument(
+        "--then",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("STEM", "MODEL"),
+        help="separate that stem again, into STEM_<its stem>; can be repeated",
+    )
+
     output = parser.add_argument_group("output")
-    output.add_argument("--extract_instrumental", action="store_true", help="also write the input minus the vocals")
+    output.add_argument("--format", type=str.lower, choices=FORMATS, help="default: wav")
     output.add_argument("--flac_file", action="store_true", help="write FLAC, 24-bit by default")
-    flags.add_pcm_flag(output)
+    output_flags.add_encoding_flags(output)
     output.add_argument(
         "--filename_template",
         metavar="TEXT",
@@ -44,24 +66,47 @@ def run(args: argparse.Namespace) -> int:
     from stemsmith.separation.naming import DEFAULT_TEMPLATE, Naming
     from stemsmith.utils.devices import pick_devices
 
-    if args.bigshifts < 1:
-        raise UserError(f"--bigshifts counts passes, so it must be 1 or more, not {args.bigshifts}.")
+    if args.flac_file and args.format not in (None, "flac"):
+        raise UserError(f"--flac_file and --format {args.format} ask for different formats. Leave one out.")
     if not 0 <= args.draw_spectro < float("inf"):
         raise UserError(f"--draw_spectro counts seconds, so it must be 0 or more, not {args.draw_spectro}.")
-    output = OutputFormat.choose(args.flac_file, args.pcm_type)
-    options = Options(output.subtype, args.extract_instrumental, args.use_tta, args.bigshifts)
+    output = OutputFormat.choose("flac" if args.flac_file else args.format or "wav", args.pcm_type, args.bitrate)
+    options = Options(output, not args.no_tags, args.use_tta, args.bigshifts)
     source, store = as_paths([args.input_folder, args.store_dir])
     naming = Naming(source, store, args.filename_template or DEFAULT_TEMPLATE, output.suffix)
     make_output_folder(store)
 
-    separators = [flags.load_separator(args, it) for it in pick_devices(args.device or "auto", args.device_ids)]
+    separators = [_chain(args, it) for it in pick_devices(args.device or "auto", args.device_ids)]
     separator = separators[0]
-    flags.warn_of_unused(args, separator.device)
+    flags.warn_of_unused(args, separator.device, separator.unused)
     model = "+".join(Path(checkpoint).stem or "model" for checkpoint in args.start_check_point)
-    plan = naming.plan(options.stems_of(separator), model, separator.config.training.model_type, int(time.time()))
+    plan = naming.plan(separator.stems, model, separator.config.training.model_type, int(time.time()))
     detailed = sys.stderr.isatty() and not args.disable_detailed_pbar
     skipped = separate_files(separators, plan, options, picture_seconds=args.draw_spectro, detailed_progress=detailed)
     log.info(f"Separated {counted(len(plan) - len(skipped), 'file')} into {store}")
     if skipped:
         log.warning(f"Skipped {counted(len(skipped), 'file')}: {some_of(skipped)}")
     return 1 if skipped else 0
+
+
+def _chain(args: argparse.Namespace, device: "torch.device") -> "Chain":
+    from stemsmith.separation.chain import Chain
+    from stemsmith.separation.loading import load
+
+    @cache
+    def later_model(checkpoint: str) -> "Separator":
+        try:
+            return load(checkpoint, device=device, precision=args.precision, compile=bool(args.compile))
+        except UserError as error:
+            if "--config_path" not in str(error) and "--model_type" not in str(error):
+                raise
+            raise UserError(f"{error} A model of --then takes no flags: export it with them first.") from error
+
+    return Chain(
+        flags.load_separator(args, device),
+        args.then,
+        later_model,
+        stems=args.stems,
+        extract_instrumental=args.extract_instrumental,
+        exact_sum=args.exact_sum,
+    )

@@ -1,43 +1,68 @@
 """Separates files into files, as streams."""
 
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from tqdm import tqdm
 
+from stemsmith.audio.formats import OutputFormat
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.spectrogram import draw_spectrogram
 from stemsmith.audio.stem_files import write_stems
-from stemsmith.audio.streams import BLOCK, Blocks, even, read_ahead
-from stemsmith.config.stems import lead_stem, remainder_name
-from stemsmith.separation.naming import Plan
+from stemsmith.audio.streams import BLOCK, read_ahead
+from stemsmith.audio.tags import Tags
+from stemsmith.separation.naming import Naming, Plan
 from stemsmith.separation.provenance import origin_for, recipe_of
 from stemsmith.separation.separator import Method, NonFiniteOutput, Separator, progress_bar
 from stemsmith.utils.devices import as_current
-from stemsmith.utils.errors import UnreadableAudio, counted
-from stemsmith.utils.files import make_output_folder
+from stemsmith.utils.errors import UnreadableAudio, UserError, counted
+from stemsmith.utils.files import PathLike, as_paths, make_output_folder
 from stemsmith.utils.log import log
-from stemsmith.utils.outputs import Origin, PlaceTaken, origin_of, require_free
+from stemsmith.utils.outputs import PlaceTaken, origin_of, require_free
 from stemsmith.utils.threads import spread, stop_if_abandoned
 
 _LONGEST_NAME = 235  # bytes: 255, less what a temporary name adds
+_SEPARATED = 0.99  # the share of the work that is done until the files are whole
 
 
 @dataclass(frozen=True)
 class Options:
-    subtype: str = "FLOAT"
-    extract_instrumental: bool = False
+    output: OutputFormat = field(default_factory=OutputFormat)
+    tags: bool = True
     use_tta: bool = False
     bigshifts: int = 1
 
-    def stems_of(self, separator: Separator) -> list[str]:
-        return [*separator.stems, remainder_name(separator.config)] if self.extract_instrumental else separator.stems
+    def __post_init__(self) -> None:
+        if self.bigshifts < 1:
+            raise UserError(f"--bigshifts counts passes, so it must be 1 or more, not {self.bigshifts}.")
+
+
+class NameTooLong(UserError):
+    pass
+
+
+def separate_file(
+    separator: Separator,
+    path: PathLike,
+    folder: PathLike,
+    template: str,
+    options: Options,
+    progress: Callable[[float], object] | None,
+) -> list[Path]:
+    """Unlike a batch, it raises for a bad file, and keeps no earlier stems: a program may have changed the model."""
+    source, store = as_paths([path, folder])
+    if not os.path.isfile(source):  # noqa: PTH113 (pathlib raises on odd names)
+        raise UnreadableAudio(f"{source} is not a file. Check the path.")
+    naming = Naming(source, store, template, options.output.suffix)
+    paths = naming.plan(separator.stems, "model", separator.config.training.model_type, int(time.time()))[source]
+    _settle(separator, source, paths, options, None, progress or (lambda share: None))
+    return list(paths.values())
 
 
 def separate_files(
@@ -54,7 +79,7 @@ def separate_files(
     """
     separators = [separator] if isinstance(separator, Separator) else separator
     recipe = recipe_of(separators[0], options)
-    work = partial(_settle_file, plan, options, recipe, detailed_progress and len(separators) == 1)
+    work = partial(_settle_or_skip, plan, options, recipe, detailed_progress and len(separators) == 1)
     skipped, kept = [], 0
     with closing(spread(work, separators, plan)) as fates:
         for source, fate in zip(plan, tqdm(fates, total=len(plan), unit="file", disable=None), strict=True):
@@ -72,49 +97,49 @@ def separate_files(
     return skipped
 
 
-def _settle_file(
-    plan: Plan, options: Options, recipe: str | None, progress: bool, separator: Separator, source: Path
+def _settle_or_skip(
+    plan: Plan, options: Options, recipe: str | None, show_progress: bool, separator: Separator, source: Path
 ) -> Literal["made", "kept", "skipped"]:
-    paths = [plan[source][name] for name in options.stems_of(separator)]
-    if any(len(os.fsencode(path.name)) > _LONGEST_NAME for path in paths):
-        log.warning(f"Skipped {source.name}. Its stems' names would be too long: shorten --filename_template.")
-        return "skipped"
-    origin = origin_for(source, recipe)
     try:
-        require_free(paths, origin)
-        if origin.recipe and all(origin_of(path) == origin for path in paths):
-            return "kept"
-        with as_current(separator.device):
-            _separate_file(separator, AudioFile.probe(source).warn_of_flaw(), paths, options, origin, progress)
-    except (UnreadableAudio, NonFiniteOutput, PlaceTaken) as error:
+        with progress_bar(1, show_progress) as bar:
+            return _settle(separator, source, plan[source], options, recipe, lambda share: bar.update(share - bar.n))
+    except (UnreadableAudio, NonFiniteOutput, PlaceTaken, NameTooLong) as error:
         log.warning(f"Skipped {source.name}. {error}")
         return "skipped"
-    return "made"
 
 
-def _separate_file(
-    separator: Separator, file: AudioFile, paths: Sequence[Path], options: Options, origin: Origin, progress: bool
-) -> None:
-    def mixture() -> Blocks:
-        return read_ahead(file.blocks(BLOCK))
+def _settle(
+    separator: Separator,
+    source: Path,
+    named: Mapping[str, Path],
+    options: Options,
+    recipe: str | None,
+    progress: Callable[[float], object],
+) -> Literal["made", "kept"]:
+    paths = [named[stem] for stem in separator.stems]
+    if any(len(os.fsencode(path.name)) > _LONGEST_NAME for path in paths):
+        raise NameTooLong("The stems' names would be too long: shorten --filename_template.")
+    origin = origin_for(source, recipe)
+    require_free(paths, origin)
+    if origin.recipe and all(origin_of(path) == origin for path in paths):
+        return "kept"
+    file, done = AudioFile.probe(source).warn_of_flaw(), 0.0
 
+    def advance(seconds: float) -> None:
+        nonlocal done
+        stop_if_abandoned()
+        done += seconds
+        progress(min(done / file.seconds, _SEPARATED))
+
+    own = Tags.read(source) if options.tags else None
+    tags = [own.for_stem(stem, source) for stem in separator.stems] if own else []
     folders = [make_output_folder(path.parent) for path in paths]
-    with progress_bar(file.seconds, progress) as bar:
-
-        def advance(seconds: float) -> None:
-            stop_if_abandoned()
-            bar.update(seconds)
-
-        method = Method(options.use_tta, options.bigshifts, folders[0], advance)
-        stems = separator.stream(mixture, file.sample_rate, method)
-        if options.extract_instrumental:
-            stems = _with_rest(stems, mixture(), separator.stems.index(lead_stem(separator.config)))
-        write_stems(stems, paths, file, options.subtype, origin)
-
-
-def _with_rest(stems: Blocks, mixture: Blocks, lead: int) -> Blocks:
-    for block, mixed in zip(even(stems), even(mixture), strict=True):
-        yield np.concatenate([block, [mixed - block[lead]]])
+    method = Method(options.use_tta, options.bigshifts, folders[0], advance)
+    with as_current(separator.device):
+        stems = separator.stream(lambda: read_ahead(file.blocks(BLOCK)), file.sample_rate, method)
+        write_stems(stems, paths, file, options.output.subtype, origin, options.output.bitrate, tags)
+    progress(1.0)
+    return "made"
 
 
 def _draw_start(path: Path, seconds: float, title: str) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.streams import BLOCK, Blocks, even, windows
+from stemsmith.separation.blend_types import ENSEMBLE_TYPES
 from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
 
@@ -27,6 +28,8 @@ class Blend:
 
     @classmethod
     def choose(cls, kind: str, weights: Sequence[float] | None, members: int) -> "Blend":
+        if kind not in ENSEMBLE_TYPES:
+            raise UserError(f"There is no ensemble type {kind!r}. Use one of {', '.join(ENSEMBLE_TYPES)}.")
         if weights is None:
             return cls(kind, (1.0,) * members)
         if len(weights) != members:
@@ -38,6 +41,14 @@ class Blend:
         if not kind.startswith("avg"):
             log.warning(f"The weights are ignored by {kind}, as in MSST. Only avg_wave and avg_fft use them.")
         return cls(kind, tuple(weights))
+
+    def for_stems(self, columns: Sequence[int]) -> tuple[list[int], "Blend"]:
+        """The members that have a say in these stems, and the blend of them alone."""
+        weights = np.array(self.weights)
+        if weights.ndim == 1:
+            return list(range(len(weights))), self
+        members = np.flatnonzero(weights[:, columns].any(axis=1)).tolist()
+        return members, Blend(self.kind, tuple(map(tuple, weights[members][:, columns].tolist())))
 
     def __call__(self, estimates: Sequence[Blocks]) -> Blocks:
         """One that ends early counts as silent from there on."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stemsmith.audio.arrays import fit_channels
+from stemsmith.audio.formats import FORMATS, OutputFormat
 from stemsmith.audio.reading import AudioFile
-from stemsmith.audio.stem_files import OutputFormat, write_stems
+from stemsmith.audio.stem_files import write_stems
 from stemsmith.audio.streams import BLOCK, Blocks, read_ahead, resampled
+from stemsmith.audio.tags import Tags
 from stemsmith.separation.blend import Blend
 from stemsmith.separation.naming import require_no_song
 from stemsmith.utils.errors import UserError
@@ -14,14 +16,21 @@ from stemsmith.utils.files import make_output_folder
 from stemsmith.utils.log import log
 
 
-def blend_files(paths: Sequence[Path], blend: Blend, output: Path, pcm_type: str | None = None) -> None:
-    """The result has the highest rate, the most channels and the greatest length among the files."""
-    if output.suffix.lower() not in (".wav", ".flac"):
-        raise UserError(f"--output is {output}, which is neither .wav nor .flac. End its name with one of them.")
+def blend_files(
+    paths: Sequence[Path],
+    blend: Blend,
+    output: Path,
+    pcm_type: str | None = None,
+    bitrate: str | None = None,
+    tags: bool = True,
+) -> None:
+    """The result has the highest rate, the most channels and the greatest length among them, and the first's tags."""
+    if output.suffix[1:].lower() not in FORMATS:
+        raise UserError(f"--output is {output}, whose format is unknown. End its name with .{', .'.join(FORMATS)}.")
     if output.resolve() in [path.resolve() for path in paths]:
         raise UserError(f"--output is one of the --files, {output}. Choose another name.")
     require_no_song(output.parent)
-    subtype = OutputFormat.choose(output.suffix.lower() == ".flac", pcm_type).subtype
+    chosen = OutputFormat.choose(output.suffix[1:], pcm_type, bitrate)
     files = [AudioFile.probe(path).warn_of_flaw() for path in paths]
     rate, channels = max(it.sample_rate for it in files), max(it.channels for it in files)
     result = AudioFile(output, rate, channels, max(it.length_at(rate) for it in files))
@@ -34,4 +43,5 @@ def blend_files(paths: Sequence[Path], blend: Blend, output: Path, pcm_type: str
         return read_ahead(resampled(blocks, file.sample_rate, rate))
 
     make_output_folder(output.parent)
-    write_stems(blend([converted(file) for file in files]), [output], result, subtype)
+    blended = blend([converted(file) for file in files])
+    write_stems(blended, [output], result, chosen.subtype, None, chosen.bitrate, [Tags.read(paths[0])] if tags else [])

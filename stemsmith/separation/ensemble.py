@@ -1,6 +1,7 @@
 """Several separators as one."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 from torch import nn
@@ -34,6 +35,14 @@ class Ensemble(Separator):
             raise UserError(f"{bag.name} needs a weight for each of {', '.join(first.instruments)}, in every row.")
         columns = [first.instruments.index(stem) for stem in members[0].stems]
         return cls(members, Blend("avg_wave", tuple(tuple(row[it] for it in columns) for row in bag.weights)))
+
+    def only(self, stems: Sequence[str]) -> "Ensemble":
+        narrow, columns = copy(self), [self.stems.index(it) for it in stems]
+        places, narrow.blend = self.blend.for_stems(columns)
+        theirs = [(self.members[it], self._rows[it]) for it in places]
+        narrow.members = [member.only([member.stems[rows[it]] for it in columns]) for member, rows in theirs]
+        narrow.stems, narrow._rows = list(stems), [list(range(len(stems)))] * len(places)
+        return narrow
 
     def stream(self, source: Source, sample_rate: int, method: Method) -> Blocks:
         shared = replace(method, advance=lambda seconds: method.advance(seconds / len(self.members)))

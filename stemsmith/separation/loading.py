@@ -1,11 +1,12 @@
 """From a checkpoint to a separator that is ready to use."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from stemsmith.checkpoints.bags import read_bag
+from stemsmith.checkpoints.bags import Bag, read_bag
 from stemsmith.checkpoints.identity import Identity
 from stemsmith.checkpoints.loading import (
     ModelFiles,
@@ -20,16 +21,18 @@ from stemsmith.checkpoints.weights import load_weights
 from stemsmith.config.loading import ConfigSource, build_model, separation_chunk
 from stemsmith.config.stems import network_stems
 from stemsmith.models.compiling import compile_blocks
+from stemsmith.separation.blend import Blend
 from stemsmith.separation.ensemble import Ensemble
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.devices import DTYPES, describe_device, pick_device
+from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.hardware import has_fast
 from stemsmith.utils.log import log
 
 
 def load(
-    checkpoint: PathLike,
+    checkpoint: PathLike | Sequence[PathLike],
     config: ConfigSource | None = None,
     device: str | torch.device = "auto",
     *,
@@ -38,26 +41,38 @@ def load(
     adapter: PathLike | None = None,
     precision: str | None = None,
     compile: bool = False,
+    ensemble_type: str = "avg_wave",
+    ensemble_weights: Sequence[float] | None = None,
 ) -> Separator:
     """Open a checkpoint file, a run folder's best, a bag of models, or a published model, which is downloaded.
 
     `config` is needed only for other tools' files. `adapter` is a LoRA adapter that was trained on `checkpoint`.
     `precision` and `compile` are for speed, and give way with a warning where the machine cannot.
+    A list of checkpoints is an ensemble, and the other arguments apply to each.
     """
-    target, bag = pick_device(device), read_bag(checkpoint)
+    checkpoints = [checkpoint] if isinstance(checkpoint, (str, os.PathLike)) else list(checkpoint)
+    if not checkpoints:
+        raise UserError("The list of checkpoints is empty. Give at least one.")
+    target, blend = pick_device(device), Blend.choose(ensemble_type, ensemble_weights, len(checkpoints))
+    if adapter and len(checkpoints) > 1:
+        raise UserError("An adapter belongs to one checkpoint, not to an ensemble. Merge it first: stemsmith export.")
 
-    def one(location: PathLike) -> Separator:
+    def one(location: PathLike, bag: Bag | None) -> Separator:
         separator = _load(open_model(location, adapter), config, target, model_type, overrides, precision, compile)
         if bag and bag.segment and not separator.config.inference.chunk_size:
             longest = int(bag.segment * separator.sample_rate)
             separator.config.inference.chunk_size = min(longest, separation_chunk(separator.config))
         return separator
 
-    if bag is None:
-        return one(checkpoint)
-    if adapter or len(bag.members) == 1:
-        return one(bag.only_member())
-    return Ensemble.of_bag(bag, list(map(one, bag.members)))
+    def member(location: PathLike) -> Separator:
+        if (bag := read_bag(location)) is None:
+            return one(location, None)
+        if adapter or len(bag.members) == 1:
+            return one(bag.only_member(), bag)
+        return Ensemble.of_bag(bag, [one(it, bag) for it in bag.members])
+
+    members = list(map(member, checkpoints))
+    return members[0] if len(members) == 1 else Ensemble(members, blend)
 
 
 def _load(

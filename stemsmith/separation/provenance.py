@@ -7,6 +7,7 @@ from stemsmith import __version__
 from stemsmith.checkpoints.weights import fingerprint
 from stemsmith.config.loading import shareable
 from stemsmith.models.factory import CUSTOM
+from stemsmith.separation.chain import Chain
 from stemsmith.separation.ensemble import Ensemble
 from stemsmith.separation.separator import Separator
 from stemsmith.utils.outputs import Origin, digest
@@ -14,16 +15,18 @@ from stemsmith.utils.outputs import Origin, digest
 
 def recipe_of(separator: Separator, *options: object) -> str | None:
     """All that shapes the stems, the input aside. None for a user's own network, whose code may have changed."""
-    members, blend = (separator.members, separator.blend) if isinstance(separator, Ensemble) else ([separator], None)
-    if any(it.config.training.model_type == CUSTOM for it in members):
+    facts: object
+    if isinstance(separator, Chain):
+        parts = [step.separator for step in separator.steps.values()]
+        facts = separator.stems, [(step.source, step.exact_sum) for step in separator.steps.values()]
+    elif isinstance(separator, Ensemble):
+        parts, facts = list(separator.members), separator.blend
+    elif separator.config.training.model_type == CUSTOM:
         return None
-    models = [
-        recipe_of(it)
-        if isinstance(it, Ensemble)
-        else (fingerprint(it.model.state_dict()), shareable(it.config), it.precision)
-        for it in members
-    ]
-    return digest(__version__, models, blend, options)
+    else:
+        parts, facts = [], (fingerprint(separator.model.state_dict()), shareable(separator.config), separator.precision)
+    recipes = list(map(recipe_of, parts))
+    return None if None in recipes else digest(__version__, recipes, facts, options)
 
 
 def origin_for(source: Path, recipe: str | None) -> Origin:

@@ -1,7 +1,8 @@
 """A model with its config: audio in, named stems out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from stemsmith.audio.arrays import Audio
+from stemsmith.audio.formats import OutputFormat
 from stemsmith.audio.streams import Blocks, Source, even, resampled
 from stemsmith.checkpoints.identity import Identity
 from stemsmith.config.loading import separation_chunk, separation_window
@@ -21,9 +23,12 @@ from stemsmith.config.stems import output_stems
 from stemsmith.separation.batching import Batcher
 from stemsmith.separation.batching import OutOfMemory as OutOfMemory
 from stemsmith.separation.chunks import overlap_add
+from stemsmith.separation.heads import with_heads
+from stemsmith.separation.naming import DEFAULT_TEMPLATE
 from stemsmith.separation.passes import mean_and_deviation, over_shifts
 from stemsmith.utils.devices import DTYPES, autocast, pick_device, separation_precision
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.files import PathLike
 
 
 class NonFiniteOutput(UserError):
@@ -37,7 +42,7 @@ class Method:
     use_tta: bool = False
     bigshifts: int = 1
     scratch: Path | None = None
-    """Where shifted passes are added up. None is in memory."""
+    """Where shifted passes are added up, and stems wait for the next model. None is in memory."""
     advance: Callable[[float], object] = lambda seconds: None
     """Is told of each stretch of work, which add up to the recording's length."""
 
@@ -61,6 +66,7 @@ class Separator:
         self.precision = precision or separation_precision(config, self.device)
         self.batcher = Batcher(self.device, config.inference.batch_size)
         self.checkpoints: list[Identity] = []  # what `load` read, with any adapter last
+        self._kept_rows = list(range(len(self.stems)))  # of the network's output
 
     def separate(
         self,
@@ -81,11 +87,60 @@ class Separator:
         if rate <= 0 or bigshifts < 1:
             raise UserError(f"sample_rate must be above 0 and bigshifts at least 1, not {rate} and {bigshifts}.")
         stems, done = np.empty((len(self.stems), *mixture.shape), np.float32), 0
-        with progress_bar(mixture.shape[1] / rate, progress) as bar:
+        with progress_bar(math.ceil(mixture.shape[1] / rate + 0.1), progress) as bar:
             for block in self.stream(lambda: even([mixture]), rate, Method(use_tta, bigshifts, advance=bar.update)):
                 stems[..., done : done + block.shape[-1]] = block
                 done += block.shape[-1]
         return {name: stem.reshape(given.shape) for name, stem in zip(self.stems, stems, strict=True)}
+
+    def separate_file(
+        self,
+        path: PathLike,
+        folder: PathLike,
+        *,
+        stems: str | Sequence[str] | None = None,
+        extract_instrumental: bool = False,
+        exact_sum: bool = False,
+        then: "Mapping[str, Separator | PathLike] | Iterable[tuple[str, Separator | PathLike]]" = (),
+        format: str = "wav",
+        bitrate: int | str | None = None,
+        pcm_type: str | None = None,
+        tags: bool = True,
+        filename_template: str = DEFAULT_TEMPLATE,
+        use_tta: bool = False,
+        bigshifts: int = 1,
+        progress: Callable[[float], object] | None = None,
+    ) -> list[Path]:
+        """Stream a file into `<folder>/<its name>/<stem>.wav`, and return those paths. The options are `inference`'s.
+
+        `then` pairs a stem with the separator, or checkpoint, that splits it again. `progress` is told the share
+        that is done, and 1.0 last. If it raises before that, no file is written.
+        """
+        # These build on this class.
+        from stemsmith.separation.batch import Options, separate_file
+        from stemsmith.separation.chain import Chain
+        from stemsmith.separation.loading import load
+
+        options = Options(OutputFormat.choose(format, pcm_type, bitrate), tags, use_tta, bigshifts)
+        chain = Chain(
+            self,
+            then.items() if isinstance(then, Mapping) else then,
+            lambda model: model if isinstance(model, Separator) else load(model, device=self.device),
+            stems=[stems] if isinstance(stems, str) else stems,
+            extract_instrumental=extract_instrumental,
+            exact_sum=exact_sum,
+        )
+        return separate_file(chain.warn_of_unused(), path, folder, filename_template, options, progress)
+
+    def only(self, stems: Sequence[str]) -> "Separator":
+        """Gives just these of the model's stems. Where each has a head, the others are not computed."""
+        if list(stems) == self.stems:
+            return self
+        narrow = copy(self)
+        narrow.stems, narrow._kept_rows = list(stems), [self._kept_rows[self.stems.index(it)] for it in stems]
+        if (view := with_heads(self.model, narrow._kept_rows)) is not None:
+            narrow.model, narrow._kept_rows = view, list(range(len(stems)))
+        return narrow
 
     def stream(self, source: Source, sample_rate: int, method: Method) -> Blocks:
         """Blocks of `(channels, samples)` to blocks of `(stems, channels, samples)`, as many samples in all."""
@@ -126,7 +181,7 @@ class Separator:
                         f"{self.precision}. On a GPU, try --precision fp32."
                     )
                 method.advance(stems.shape[-1] / self.sample_rate / method.bigshifts)
-                yield stems * deviation + mean
+                yield stems[self._kept_rows] * deviation + mean
 
         return over_shifts(one_pass, source, method.bigshifts, method.scratch)
 
@@ -146,10 +201,9 @@ class Separator:
             return self.model(chunks).float()
 
 
-def progress_bar(seconds: float, show: bool) -> tqdm:
-    """For `Method.advance`."""
+def progress_bar(total: float, show: bool) -> tqdm:
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-    return tqdm(total=math.ceil(seconds + 0.1), bar_format=layout, leave=False, disable=not show)
+    return tqdm(total=total, bar_format=layout, leave=False, disable=not show)
 
 
 def _as_audio(audio: ArrayLike | Tensor) -> Audio:

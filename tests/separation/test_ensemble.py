@@ -57,7 +57,7 @@ def test_files_of_other_rates_channels_and_lengths(cli, tmp_path):
         (["--weights", 1, -1], "other than 0"),
         (["--weights", 1, "nan"], "finite"),
         (["--output", "a.wav"], "one of the --files"),
-        (["--output", "c.mp3"], "neither .wav nor .flac"),
+        (["--output", "c.wma"], "format is unknown"),
         ([], "no such file"),
     ],
 )

@@ -16,11 +16,13 @@ from hypothesis import strategies as st
 import stemsmith
 from stemsmith import UserError
 from stemsmith.audio.arrays import resample
+from stemsmith.audio.formats import OutputFormat
 from stemsmith.audio.spectrogram import draw_bare_spectrogram
 from stemsmith.audio.streams import join, resampled, windows
 from stemsmith.audio.writing import audio_writer
 from stemsmith.separation import batch
 from stemsmith.separation.batch import Options, separate_files
+from stemsmith.separation.chain import Chain
 from stemsmith.separation.chunks import overlap_add
 from stemsmith.separation.naming import Naming
 from tests.helpers import ROOT, STEMS, agreement, gains_separator, noise, read, save_model, tone, write
@@ -29,11 +31,11 @@ from tests.media import as_if_piped, encode
 RATE, LENGTH = 48000, 72_000
 
 
-def separate(song, separator=None, **options):
+def separate(song, separator=None, subtype="FLOAT", extract_instrumental=False, **options):
     """Through an identity network by default. Returns the stems' files, or nothing if the song was skipped."""
-    separator, chosen = separator or gains_separator([1.0], ["a"]), Options(**options)
-    plan = Naming(song, song.parent / "stems").plan(chosen.stems_of(separator))
-    return {} if separate_files(separator, plan, chosen) else plan[song]
+    chain = Chain(separator or gains_separator([1.0], ["a"]), extract_instrumental=extract_instrumental)
+    plan = Naming(song, song.parent / "stems").plan(chain.stems)
+    return {} if separate_files(chain, plan, Options(OutputFormat(subtype=subtype), **options)) else plan[song]
 
 
 def files_in(folder):
@@ -271,6 +273,8 @@ def test_an_interrupted_batch_goes_on_where_it_stopped(infer, tmp_path, monkeypa
     [
         ["--use_tta"],
         ["--bigshifts", 2],
+        ["--exact_sum"],
+        ["--no_tags"],
         ["--pcm_type", "PCM_16"],
         ["--precision", "bf16"],
         ["--set", "inference.num_overlap=4"],

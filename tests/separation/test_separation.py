@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import stemsmith
 from stemsmith import UserError
-from stemsmith.separation.batch import Options, separate_files
 from stemsmith.separation.naming import Naming
 from tests.helpers import STEMS, agreement, gains_separator, noise, read, tone, write
 
@@ -107,14 +106,15 @@ def test_flac_instrumental_and_vocals_add_up_to_the_input(run, cli, tmp_path):
     np.testing.assert_allclose(together, read(song), atol=1e-6)
 
 
-@pytest.mark.parametrize(("subtype", "peaks"), [("FLOAT", [1.2, 0.3]), ("PCM_16", [1.0, 0.25])])
-def test_a_loud_stem_is_kept_or_all_share_one_gain(tmp_path, caplog, subtype, peaks):
+@pytest.mark.parametrize(
+    ("output", "peaks", "error"),
+    [({}, [1.2, 0.3], 1e-3), ({"pcm_type": "PCM_16"}, [1.0, 0.25], 1e-3), ({"format": "mp3"}, [1.0, 0.25], 1e-2)],
+)
+def test_a_loud_stem_is_kept_or_all_share_one_gain(tmp_path, caplog, output, peaks, error):
     song = write(tmp_path / "song.wav", tone(2, 5000, 44100))
-    separate_files(
-        gains_separator([4.0, 1.0], ["a", "b"]), {song: {it: tmp_path / f"{it}.wav" for it in "ab"}}, Options(subtype)
-    )
-    assert [read(tmp_path / name).max() for name in ("a.wav", "b.wav")] == pytest.approx(peaks, abs=1e-3)
-    assert ("all are scaled" in caplog.text) == (subtype != "FLOAT")
+    paths = gains_separator([4.0, 1.0], ["a", "b"]).separate_file(song, tmp_path, **output)
+    assert [read(path).max() for path in paths] == pytest.approx(peaks, abs=error)
+    assert ("all are scaled" in caplog.text) == bool(output)
 
 
 def test_inputs_are_never_overwritten(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stemsmith.audio.reading import AudioFile
-from stemsmith.audio.stem_files import OutputFormat, write_stems
+from stemsmith.audio.stem_files import write_stems
 from stemsmith.audio.streams import Blocks
 from stemsmith.data.prepare.alignment import align
 from stemsmith.data.prepare.balance import Balance, decibels
