@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stemsmith.cli import flags
+from stemsmith.cli import flags, output_flags
 from stemsmith.metrics.table import METRICS, metrics_to_score
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder
@@ -41,6 +41,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--metrics", nargs="+", default=[], metavar="NAME", help=f"beside sdr: {', '.join(list(METRICS)[1:])}"
     )
     scoring.add_argument("--use_tta", action="store_true", help="average three passes: slower, a little better")
+    output_flags.add_exact_sum_flag(scoring)
     scoring.add_argument("--extension", default="wav", help="the format to prefer where a stem has two files")
     scoring.add_argument("--num_workers", type=int, metavar="N", help="no effect: each device reads its own songs")
     scoring.add_argument("--pin_memory", action="store_true", help="no effect, likewise")
@@ -82,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> None:
     if not (args.start_check_point or args.estimates):
         raise UserError("There is nothing to score. Give a model as --start_check_point, or stems as --estimates.")
-    for flag in ("start_check_point", "lora_checkpoint_peft", "use_tta", "ensemble_weights"):
+    for flag in ("start_check_point", "lora_checkpoint_peft", "use_tta", "exact_sum", "ensemble_weights"):
         if args.estimates and getattr(args, flag):
             raise UserError(f"--estimates scores finished stems, and --{flag} is for a model. Leave one out.")
     if not 0 <= args.draw_spectro < math.inf:
@@ -106,4 +107,5 @@ def _workers(args: argparse.Namespace, roots: list[Path]) -> tuple["ConfigDict",
         estimates = Estimates(Path(args.estimates).expanduser(), roots, args.config_path, flags.overrides(args))
         return estimates.config, [Worker(estimates, device) for device in devices], []
     separators = [flags.load_separator(args, device) for device in devices]
-    return separators[0].config, [worker_for(it, args.use_tta) for it in separators], separators[0].checkpoints
+    workers = [worker_for(it, args.use_tta, args.exact_sum) for it in separators]
+    return separators[0].config, workers, separators[0].checkpoints

@@ -19,6 +19,7 @@ from stemsmith.evaluation.recording import SongReader, scored_remainder
 from stemsmith.evaluation.scores import Scores, SongResult, pool
 from stemsmith.evaluation.scoring import SONGS_IN_HAND, Estimator, Scorer, separating
 from stemsmith.metrics.table import metrics_to_score
+from stemsmith.separation.chain import with_exact_sum
 from stemsmith.separation.separator import NonFiniteOutput, Separator
 from stemsmith.utils.devices import as_current
 from stemsmith.utils.errors import UnreadableAudio, UserError
@@ -39,6 +40,7 @@ def validate(
     valid_path: PathLike | Sequence[PathLike],
     *,
     use_tta: bool = False,
+    exact_sum: bool = False,
     extension: str = "wav",
     metrics: str | Sequence[str] = (),
 ) -> Scores:
@@ -47,11 +49,12 @@ def validate(
     `extension` is the format to prefer where a stem has two files.
     """
     config, roots, names = separator.config, as_paths(valid_path), metrics_to_score(metrics)
-    return evaluate(config, [worker_for(separator, use_tta)], find_songs(roots, config, extension), roots, names)
+    worker = worker_for(separator, use_tta, exact_sum)
+    return evaluate(config, [worker], find_songs(roots, config, extension), roots, names)
 
 
-def worker_for(separator: Separator, use_tta: bool = False) -> Worker:
-    return Worker(separating(separator, use_tta), separator.device)
+def worker_for(separator: Separator, use_tta: bool = False, exact_sum: bool = False) -> Worker:
+    return Worker(separating(with_exact_sum(separator) if exact_sum else separator, use_tta), separator.device)
 
 
 def evaluate(
