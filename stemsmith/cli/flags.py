@@ -179,23 +179,17 @@ def warn_of_unused(args: argparse.Namespace, device: "torch.device", more: Mappi
 
 def load_separator(args: argparse.Namespace, device: "torch.device") -> "Separator":
     """One model, or several as an ensemble."""
-    from stemsmith.separation.blend import Blend
-    from stemsmith.separation.ensemble import Ensemble
     from stemsmith.separation.loading import load
-    from stemsmith.separation.separator import Separator
 
-    options = {"model_type": args.model_type, "overrides": overrides(args), "adapter": args.lora_checkpoint_peft}
-
-    def member(checkpoint: str) -> Separator:
-        return load(
-            checkpoint, args.config_path, device, precision=args.precision, compile=bool(args.compile), **options
-        )
-
-    if isinstance(checkpoints := args.start_check_point, str):
-        return member(checkpoints)
-    blend = Blend.choose(args.ensemble_type, args.ensemble_weights, len(checkpoints))
-    if len(checkpoints) == 1:
-        return member(checkpoints[0])
-    if args.lora_checkpoint_peft:
-        raise UserError("An adapter belongs to one checkpoint, not to an ensemble. Merge it first: stemsmith export.")
-    return Ensemble([member(checkpoint) for checkpoint in checkpoints], blend)
+    return load(
+        args.start_check_point,
+        args.config_path,
+        device,
+        model_type=args.model_type,
+        overrides=overrides(args),
+        adapter=args.lora_checkpoint_peft,
+        precision=args.precision,
+        compile=bool(args.compile),
+        ensemble_type=args.ensemble_type,
+        ensemble_weights=args.ensemble_weights,
+    )
