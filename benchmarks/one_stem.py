@@ -18,13 +18,12 @@ STEMS = ["drums", "bass", "other", "vocals"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipes", nargs="+", default=["bs_roformer_small", "bs_roformer"])
-    parser.add_argument("--seconds", type=float, default=3, help="the length of the chunk")
+    parser.add_argument("--seconds", type=float, default=1, help="the length of the chunk")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     length = round(args.seconds * 44100)
     mixture = sum(AudioFile.probe(SONGS / f"test/MusicDelta_Punk/{it}.flac").decode(0, length) for it in STEMS)
-    overrides = {"training.instruments": STEMS, "training.target_instrument": None}
-    overrides |= {"inference.chunk_size": length, "inference.num_overlap": 1}
+    overrides = {"inference.chunk_size": length, "inference.num_overlap": 1}
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["STEMSMITH_CACHE"] = scratch
         write_audio(song := Path(scratch, "song.wav"), mixture, 44100)

@@ -89,7 +89,7 @@ def _add_tags(container: Any, name: str, tags: Tags) -> None:
         container.metadata["METADATA_BLOCK_PICTURE"] = _picture_comment(cover)
         return
     stream = container.add_mux_stream(cover.codec, width=cover.width, height=cover.height)
-    stream.disposition, stream.metadata["comment"] = av.stream.Disposition.attached_pic, FRONT_COVER
+    stream.disposition, stream.metadata["comment"] = av.stream.Disposition.attached_pic.value, FRONT_COVER
     packet = av.Packet(cover.data)
     packet.stream, packet.pts, packet.dts = stream, 0, 0
     container.mux(packet)

@@ -98,9 +98,7 @@ def _chain(args: argparse.Namespace, device: "torch.device") -> "Chain":
         try:
             return load(checkpoint, device=device, precision=args.precision, compile=bool(args.compile))
         except UserError as error:
-            if "--config_path" not in str(error) and "--model_type" not in str(error):
-                raise
-            raise UserError(f"{error} A model of --then takes no flags: export it with them first.") from error
+            raise UserError(f"{error} (For a model of --then, no flag can give a config or a type.)") from error
 
     return Chain(
         flags.load_separator(args, device),
