@@ -32,7 +32,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.audio.stem_files import OutputFormat
+    from stemsmith.audio.formats import OutputFormat
     from stemsmith.config.loading import load_config
     from stemsmith.data.prepare.assignment import DEFAULT_STEMS, IGNORE, Rule
     from stemsmith.data.prepare.job import prepare
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         # `*` stands for all that is left, which here is what the vocabulary does not know.
         listed = (config.training.stem_files or {}).items()
         rules += (Rule(glob, stem) for stem, globs in listed for glob in globs if glob != "*")
-    output = OutputFormat.choose(args.flac_file, args.pcm_type)
+    output = OutputFormat.choose("flac" if args.flac_file else "wav", args.pcm_type)
     options = Options(tuple(args.instruments or stems), args.sample_rate or rate, output, args.align)
 
     source, folder = as_paths([args.source, args.output])

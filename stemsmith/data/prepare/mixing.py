@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from stemsmith.audio.formats import OutputFormat
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.stem_files import write_stems
 from stemsmith.audio.streams import Blocks
