@@ -1,8 +1,9 @@
 """Examples a second on one core beside msst 0.1.0, and the index's cost by number of songs.
 
-Needs ../shared and `make peers`.
+Needs ../shared and `make peers`. With --degradations it times those alone, in under a minute and without the peers.
 """
 
+import argparse
 import contextlib
 import io
 import json
@@ -21,6 +22,7 @@ from ml_collections import ConfigDict
 import stemsmith
 from benchmarks.common import SONGS, alternate, use_peers
 from stemsmith.data.batches import collate
+from stemsmith.data.degrade.table import DEGRADATION_EFFECTS
 from stemsmith.training.datasets import build_datasets, index_run
 from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.hardware import keep_freed_memory
@@ -79,22 +81,49 @@ def start_twice(home, count):
     return "; then ".join(it.strip() for it in starts)
 
 
-def main(home):
+def time_degradations(folder, count, rounds):
+    """Of the drums alone, as a restorer has one instrument. Type 8 sums all four stems."""
+
+    def cutting(settings):
+        run = {"run.data_path": folder, "run.valid_path": folder, "training.instruments": ["drums"]}
+        config = stemsmith.load_config(CONFIG, run | settings)
+        examples = build_datasets(config, index_run(config), torch.device("cpu"), Ranks()).examples
+        return lambda: [collate(examples, [index]).target.shape for index in range(count)]
+
+    each = {name: {f"degradations.{name}": 1} for name in DEGRADATION_EFFECTS}
+    every = {key: 1 for settings in each.values() for key in settings}
+    cases = {"none": {}, **each, "all five": every, "type 8": {"run.dataset_type": 8}}
+    for name, seconds in alternate({name: cutting(it) for name, it in cases.items()}, rounds).items():
+        print(f"{name}: {count / statistics.median(seconds):.1f} a second")
+
+
+def use_one_core():
+    torch.set_num_threads(1)
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    keep_freed_memory()  # as in our loader's workers; here msst gains by it too
+
+
+def main(home, args):
     os.environ["STEMSMITH_CACHE"] = str(home / "cache")
     for file in (SONGS / "train").glob("*/*.flac"):
         (song := home / "wav" / file.parent.name).mkdir(parents=True, exist_ok=True)
         soundfile.write(song / f"{file.stem}.wav", *soundfile.read(file, dtype="int16"))
+    if args.degradations:
+        use_one_core()
+        return time_degradations(home / "wav", args.examples, args.rounds)
+    use_peers()
     for count in 1000, 10_000:
         print(f"starting with {count:,} songs: {start_twice(home / str(count), count)}", flush=True)
-    torch.set_num_threads(1)
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    keep_freed_memory()  # as in our loader's workers; here msst gains by it too
+    use_one_core()
     for name, folder in ("WAV", home / "wav"), ("FLAC", SONGS / "train"), ("FLAC with --decode_once", SONGS / "train"):
         for least in 0.001, 0:
             print(f"{name}, min_mean_abs {least}: {compare(folder, least, 'once' in name)}", flush=True)
 
 
 if __name__ == "__main__":
-    use_peers()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--degradations", action="store_true")
+    parser.add_argument("--examples", type=int, default=8, help="in a round of --degradations")
+    parser.add_argument("--rounds", type=int, default=3, help="of --degradations")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), parser.parse_args())

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from stemsmith.config.loading import EXPORTED_INSTRUMENTS, separation_chunk
 from stemsmith.config.msst_layout import put_back
 from stemsmith.config.schema import TRAINING
-from stemsmith.config.stems import remainder_name
+from stemsmith.config.stems import degradations_on, is_restorer, output_stems, remainder_name
 from stemsmith.losses.table import LOSSES
 from stemsmith.models.factory import spec_for
 from stemsmith.training.optim.table import options_in_use
@@ -38,11 +38,13 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
     }
     if spec.hop_key:  # audio-separator counts its chunk in frames
         exported["inference"]["dim_t"] = separation_chunk(config) // config.model[spec.hop_key] + 1
-    if training["target_instrument"] and len(training["instruments"]) > 2 and not spec.builds_every_instrument:
+    is_alone = is_restorer(config) and len(training["instruments"]) == 1
+    is_one_of_many = training["target_instrument"] and len(training["instruments"]) > 2
+    if (is_alone or is_one_of_many) and not spec.builds_every_instrument:
         # audio-separator names the remainder after the second instrument.
-        pair = training["target_instrument"], remainder_name(config)
+        pair = output_stems(config)[0], remainder_name(config)
         both = {"listed": list(pair), "trained": training["instruments"]}
-        exported["training"] |= {"instruments": list(pair), EXPORTED_INSTRUMENTS: both}
+        exported["training"] |= {"instruments": list(pair), "target_instrument": pair[0], EXPORTED_INSTRUMENTS: both}
     put_back(exported, spec)
     spec.complete_export(exported, config)
     if spec.msst_section == "model":  # its constructors check that these are tuples
@@ -50,12 +52,14 @@ def for_msst(config: ConfigDict) -> dict[str, Any]:
     else:
         exported |= {"model": spec.msst_section, spec.msst_section: model}
     ours["optimizer"] = options_in_use(training["optimizer"], ours["optimizer"])
-    return exported | {name: ours[name] for name in ("optimizer", "loss_multistft") if ours[name]}
+    in_use = {"degradations": degradations_on(config), "reverb": config.reverb.enable}
+    in_use |= {name: ours[name] for name in ("optimizer", "loss_multistft")}
+    return exported | {name: ours[name] for name, it in in_use.items() if it}
 
 
 def _only_ours(training: dict[str, Any]) -> dict[str, Any]:
     """Other tools pass over these, and a later fine-tune here needs them."""
-    keys = ("loss", "loss_coefs", "stem_weights", "bypass_filter", "stem_files")
+    keys = ("loss", "loss_coefs", "stem_weights", "bypass_filter", "stem_files", "input")
     defaults = {key: TRAINING.fields[key].default for key in keys} | {
         "loss": spec_for(training["model_type"]).default_loss
     }

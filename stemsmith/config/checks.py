@@ -7,12 +7,15 @@ from stemsmith.models.spec import Sections
 from stemsmith.utils.errors import UserError
 
 DEFAULT_CHUNK_SECONDS = 8
+MADE_UP_REVERB = 8
+"""The dataset type."""
 
 
 def complete(config: Sections) -> None:
     """Fill in the keys that are derived from others, then check the whole."""
     _settle_stems(config["training"])
     spec_for(config["training"]["model_type"]).settle(config)
+    _settle_input(config["training"], config["run"], config["reverb"])
     _settle_audio(config["audio"], config["inference"])
     if config["augmentations"]["loudness_min"] > config["augmentations"]["loudness_max"]:
         raise UserError("augmentations.loudness_min is above augmentations.loudness_max. Swap them.")
@@ -37,6 +40,26 @@ def _settle_stems(training: dict[str, Any]) -> None:
                 f"({', '.join(instruments)}). Choose one of those, or null for all."
             )
         training["target_instrument"] = by_folded_name[target.casefold()]
+
+
+def _settle_input(training: dict[str, Any], run: dict[str, Any], reverb: dict[str, Any]) -> None:
+    instruments, given = training["instruments"], training["input"]
+    if given and given.casefold() in (name.casefold() for name in instruments):
+        raise UserError(
+            f"training.input is {given}, which is also in training.instruments. List there only what the model "
+            "should put out."
+        )
+    if not run["data_path"]:  # a trained model comes without its `run` section, and validation must still know
+        reverb["enable"] = (reverb["enable"] or run["dataset_type"] == MADE_UP_REVERB) and not given
+    elif given and run["dataset_type"] == MADE_UP_REVERB:
+        raise UserError("--dataset_type 8 makes the input itself, so it takes no training.input. Leave one out.")
+    else:
+        reverb["enable"] = run["dataset_type"] == MADE_UP_REVERB
+    if reverb["enable"] and len(instruments) > 1 and not training["target_instrument"]:
+        raise UserError(
+            f"--dataset_type 8 has one target, the dry sum, but training.instruments lists {len(instruments)}. "
+            'Name that sum: --set "training.instruments=[dry]".'
+        )
 
 
 def _settle_audio(audio: dict[str, Any], inference: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from ml_collections import ConfigDict
 
+from stemsmith.data.degrade.table import DEGRADATION_EFFECTS
 from stemsmith.models.factory import spec_for
 
 
@@ -16,6 +17,8 @@ def remainder_name(config: ConfigDict) -> str:
     lead, taken = lead_stem(config), {name.casefold() for name in output_stems(config)}
     others = [name for name in config.training.instruments if name != lead]
     fitting = ["instrumental", "rest"] if lead.casefold() == "vocals" else others if len(others) == 1 else []
+    if is_restorer(config) and not others:
+        fitting = ["residual"]
     names = (*fitting, f"no_{lead}", f"not {' '.join(output_stems(config))}")
     return next(name for name in names if name.casefold() not in taken)
 
@@ -24,6 +27,17 @@ def output_stems(config: ConfigDict) -> list[str]:
     """The stems that the model puts out, in order."""
     target = config.training.target_instrument
     return [target] if target else list(config.training.instruments)
+
+
+def degradations_on(config: ConfigDict) -> list[str]:
+    return [name for name in DEGRADATION_EFFECTS if config.degradations[name]]
+
+
+def is_restorer(config: ConfigDict) -> bool:
+    """Its input is a damaged version of its one output, recorded or made from clean audio, and not a sum of stems."""
+    if config.training.input or config.reverb.enable:
+        return len(output_stems(config)) == 1
+    return len(config.training.instruments) == 1 and bool(degradations_on(config))
 
 
 def network_stems(config: ConfigDict) -> list[str]:

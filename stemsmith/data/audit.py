@@ -36,7 +36,10 @@ def findings(songs: Sequence[Song], silence: float) -> Iterator[str]:
     if clipped:
         listed = some_of(f"{path} ({counted(counts[path], 'sample')})" for path in clipped)
         yield f"Clipping in {counted(len(clipped), 'file')}: {listed}."
-    mixed = [song for song in songs if song.mixture]
+
+
+def mixture_findings(songs: Sequence[Song]) -> Iterator[str]:
+    mixed = [song for song in songs if song.mixture and not song.mixture.made_by]
     heard = mixed[:: -(-len(mixed) // _MIXTURES_HEARD) or 1]
     if unlike := [f"{song.name} ({gap:.0f} dB)" for song in heard if (gap := _disagreement(song)) is not None]:
         yield (

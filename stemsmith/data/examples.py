@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from stemsmith.audio.arrays import Audio
 from stemsmith.config.stems import output_stems
 from stemsmith.data.augment.augmenter import Augmenter
-from stemsmith.data.dataset_types import ALIGNED, DATASET_TYPES
+from stemsmith.data.dataset_types import ALIGNED, DATASET_TYPES, dataset_type
+from stemsmith.data.degrade.degrader import Degrader
 from stemsmith.data.index.songs import Song
 from stemsmith.data.sampling import EveryChunk, Place, Pool, stems_to_balance
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
@@ -76,7 +77,10 @@ class Examples:
         `parts` replace the instruments, for songs that a teacher has split. Those are never remixed.
         """
         self.config, self.batch, self.augmenter = config, batch, Augmenter(config)
-        self.kind = DATASET_TYPES[ALIGNED if parts else config.run.dataset_type]
+        self.kind = DATASET_TYPES[ALIGNED] if parts else dataset_type(config)
+        self.degrader = Degrader(config)
+        self.lead = self.degrader.lead(config.audio.sample_rate)
+        self.stem_reverb = None if parts else self.degrader.stem_reverb
         self.instruments: list[str] = list(parts or config.training.instruments)
         self.outputs = output_stems(config)
         self.every_chunk = EveryChunk(songs, config, batch) if self.kind.every_chunk else None
@@ -93,8 +97,8 @@ class Examples:
         size = self.augmenter.chunk_size(np.random.default_rng([seed, index // self.batch, 1]))
         draft = _Draft(np.random.default_rng([seed, index]), size)
         stems, mixture = self._remixed(draft) if self.kind.remixes else self._aligned(index, draft)
-        mixture = self.augmenter.mixture(mixture, draft.rng)
-        target = [stems[name] if name in stems else np.zeros_like(mixture) for name in self.outputs]
+        mixture = self.augmenter.mixture(self.degrader(mixture, self.config.audio.sample_rate, draft.rng), draft.rng)
+        target = [stems[name][:, self.lead :] if name in stems else np.zeros_like(mixture) for name in self.outputs]
         if self.config.training.normalize:
             mean, deviation = mixture.mean(), mixture.std() or 1
             mixture, target = (mixture - mean) / deviation, [(it - mean) / deviation for it in target]
@@ -124,6 +128,12 @@ class Examples:
         if self.every_chunk:  # random places stand in for one that is unreadable
             places = chain([self.every_chunk.place(index)], places)
         cuts, recorded = self._readable(places, self.instruments, draft)
+        if self.stem_reverb:
+            dry, wet = self.stem_reverb.example(cuts, self.config.audio.sample_rate, draft.rng)
+            return {self.outputs[0]: dry}, wet
+        if recorded is not None and self.config.training.input:
+            wet, changed = self.augmenter.pair(recorded, list(cuts.values()), self.outputs[0], draft.rng)
+            return dict(zip(cuts, changed, strict=True)), wet
         stems = self._augmented(cuts, draft)
         if recorded is None:
             return stems, _total(list(stems.values()))
@@ -147,9 +157,11 @@ class Examples:
         rate, channels = self.config.audio.sample_rate, self.config.audio.num_channels
         for song, start, _ in places:
             stems, mixture = {name: song.stems[name] for name in names if name in song.stems}, song.mixture
+            stems = stems[self.outputs[0]].apart() if self.stem_reverb else stems
+            cut = rate, channels, start - self.lead, self.lead + draft.size
             try:
-                cuts = {name: stem.read(rate, channels, start, draft.size) for name, stem in stems.items()}
-                recorded = mixture.read(rate, channels, start, draft.size) if mixture and self.kind.mixture else None
+                cuts = {name: stem.read(*cut) for name, stem in stems.items()}
+                recorded = mixture.read(*cut) if mixture and self.kind.mixture else None
             except UnreadableAudio as error:
                 draft.notes.append(f"{error} Training goes on without its unreadable parts.")
                 problem = error

@@ -13,7 +13,7 @@ from stemsmith.audio.finding import best_first, is_audio
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.streams import Blocks, converted
 from stemsmith.config.loading import ConfigSource, load_config, read_config
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import is_restorer, output_stems
 from stemsmith.data.index.layouts import list_songs
 from stemsmith.data.index.stem_names import MIXTURE, OTHER, StemNames, stem_key
 from stemsmith.evaluation.outputs import song_folders
@@ -26,11 +26,14 @@ from stemsmith.utils.log import log
 
 # What lies between a song's name and a stem's: nothing, or the name of the file that was separated.
 _INFIXES = ("", f"_{MIXTURE}", ".stem")
-_ABOUT_SCORING = ("instruments", "target_instrument", "stem_files", "other_fix", "k_sdr")
+_ABOUT_SCORING = ("instruments", "target_instrument", "input", "stem_files", "other_fix", "k_sdr")
 
 
 class Estimates:
-    """An `Estimator` that reads `<song>/<stem>`, `<song>/mixture/<stem>`, or those with `_` for any `/`."""
+    """An `Estimator` that reads `<song>/<stem>`, `<song>/mixture/<stem>`, or those with `_` for any `/`.
+
+    A restorer's one output may also be just `<song>`.
+    """
 
     def __init__(
         self, folder: Path, roots: Sequence[Path], config: ConfigSource | None, overrides: Mapping[str, Any]
@@ -44,13 +47,14 @@ class Estimates:
                 raise UserError(f"{file} has a twin that differs only in case or slashes. Remove the stale one.")
             namesakes.append(file)
 
+        stated = _stated_config(config, overrides)
         any_stem = _config({"instruments": ["stem"], "stem_files": {"stem": ["?*"]}})
-        songs = list_songs(roots, StemNames(any_stem), "test").entries
+        self.config: ConfigDict = stated if stated and (stated.training.input or is_restorer(stated)) else any_stem
+        songs = list_songs(roots, StemNames(self.config), "test").entries
         self._folders = song_folders([song.name for song in songs])
         self._last_names = Counter(it.name for it in self._folders.values())
-        if config:
-            training = read_config(config).get("training") or {}
-            self.config = _config({key: training.get(key) for key in _ABOUT_SCORING}, overrides)
+        if stated is not None:
+            self.config = stated
             stems = [it for it in output_stems(self.config) if any(self._find(song.name, it) for song in songs)]
         else:
             stems = sorted({it for song in songs for it in song.parts if it != MIXTURE and self._find(song.name, it)})
@@ -60,8 +64,8 @@ class Estimates:
                 f"No file in {folder} is named after a validation song and one of its stems: it holds {seen}. "
                 f"Name them like {self._folders[songs[0].name] / 'vocals.wav'}."
             )
-        if not config:
-            self.config = _config({} if "training.instruments" in overrides else _as_a_model(stems), overrides)
+        if stated is None:
+            self.config = _config(_as_a_model(stems), overrides)
 
     def __call__(self, song: SongReader) -> Iterator[dict[str, Audio]]:
         stems, streams = output_stems(self.config), {}
@@ -78,7 +82,9 @@ class Estimates:
         path = self._folders.get(song, PurePath(song))
         names = [path, PurePath(path.name)] if self._last_names[path.name] == 1 else [path]
         names.append(PurePath(song))  # other tools keep a dot or a space at the end
-        keys = (f"{_flat(name)}{infix}_{stem_key(stem)}" for name in names for infix in _INFIXES)
+        infixes = [*_INFIXES, *(f"_{stem_key(it)}" for it in [self.config.training.input] if it)]
+        keys = [f"{_flat(name)}{infix}_{stem_key(stem)}" for name in names for infix in infixes]
+        keys += map(_flat, names) if is_restorer(self.config) else ()
         return next((self._files[key] for key in keys if key in self._files), [])
 
 
@@ -90,8 +96,19 @@ def _flat(path: PurePath) -> str:
     return "_".join(map(stem_key, path.parts))
 
 
-def _config(training: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    return load_config({"training": {"model_type": CUSTOM, **training}}, overrides)
+def _stated_config(source: ConfigSource | None, overrides: Mapping[str, Any]) -> ConfigDict | None:
+    """What bears on scoring, if the user has named the stems."""
+    if not source and "training.instruments" not in overrides:
+        if "training.input" in overrides:
+            raise UserError('training.input needs its partner\'s name too, as in --set "training.instruments=[dry]".')
+        return None
+    written = read_config(source) if source else {}
+    training = {key: (written.get("training") or {}).get(key) for key in _ABOUT_SCORING}
+    return _config(training, overrides, degradations=written.get("degradations"), reverb=written.get("reverb"))
+
+
+def _config(training: Mapping[str, Any], overrides: Mapping[str, Any] | None = None, **sections: Any) -> ConfigDict:
+    return load_config({"training": {"model_type": CUSTOM, **training}, **sections}, overrides)
 
 
 def _as_a_model(stems: list[str]) -> dict[str, Any]:

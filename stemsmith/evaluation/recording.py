@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.streams import BLOCK, Blocks, read_ahead
-from stemsmith.config.stems import output_stems, remainder_name
+from stemsmith.config.stems import is_restorer, output_stems, remainder_name
 from stemsmith.data.index.songs import Song, Stem
 
 
@@ -20,8 +20,8 @@ class Recording(NamedTuple):
 
 
 def scored_remainder(config: ConfigDict) -> list[str]:
-    """A single target is also scored on what it leaves."""
-    return [remainder_name(config)] if len(output_stems(config)) == 1 else []
+    """A single target is also scored on what it leaves, unless that is only the damage to it."""
+    return [remainder_name(config)] if len(output_stems(config)) == 1 and not is_restorer(config) else []
 
 
 class SongReader:

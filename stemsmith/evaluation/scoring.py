@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.spool import Spool, spool
 from stemsmith.audio.streams import even
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import is_restorer, output_stems
 from stemsmith.evaluation.recording import Recording, SongReader, scored_remainder
 from stemsmith.evaluation.scores import EQUAL_SHARE, INPUT, Metrics, SongResult
 from stemsmith.metrics.measures import Pair, Sums, measure, sounding_seconds
@@ -107,6 +107,8 @@ class Scorer:
 
     def _gains(self) -> dict[str, dict[str, float]]:
         """For each way of doing nothing, every stem's multiple of the mixture."""
+        if is_restorer(self.config):
+            return {INPUT: dict.fromkeys(self.stems, 1.0)}
         share = 1 / len(self.config.training.instruments)
         shares = dict.fromkeys(output_stems(self.config), share) | dict.fromkeys(
             scored_remainder(self.config), 1 - share

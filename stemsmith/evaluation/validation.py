@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +12,7 @@ from tqdm import tqdm
 
 from stemsmith.audio.spool import spool
 from stemsmith.config.stems import output_stems
+from stemsmith.data.degrade.fixed_draw import with_fixed_draws
 from stemsmith.data.index.layouts import Listing, list_songs
 from stemsmith.data.index.songs import Song, SongIndex, index_songs
 from stemsmith.data.index.stem_names import StemNames
@@ -105,7 +107,9 @@ def find_songs(roots: Sequence[Path], config: ConfigDict, extension: str) -> lis
 
 
 def index_validation_songs(listing: Listing, config: ConfigDict, with_loudness: bool = False) -> SongIndex:
-    index, stems = index_songs(listing, StemNames(config), "everything", with_loudness), output_stems(config)
+    names, stems = StemNames(config), output_stems(config)
+    index = index_songs(listing, names, "stems" if names.takes_clean_files else "everything", with_loudness)
+    index = replace(index, songs=with_fixed_draws(index.songs, config))
     scorable = any(name in song.stems for song in index.songs for name in stems)
     if not scorable and not index.unreadable:
         folders = ", ".join(map(str, listing.roots))

@@ -13,12 +13,14 @@ from ml_collections import ConfigDict
 
 from stemsmith.audio.writing import write_audio
 from stemsmith.config.loading import separation_chunk
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import is_restorer, output_stems
 from stemsmith.data import audit
 from stemsmith.data.batches import collate
-from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.dataset_types import dataset_type
 from stemsmith.data.index.songs import SongIndex
+from stemsmith.data.index.stem_names import MIXTURE, StemNames
 from stemsmith.data.leaks import leaks
+from stemsmith.data.pair_audit import pair_findings
 from stemsmith.separation.separator import Separator
 from stemsmith.training.datasets import Datasets, index_run
 from stemsmith.training.run_config import Request
@@ -59,13 +61,17 @@ def check(request: Request, examples_folder: Path | None) -> None:
 
 def _audit(config: ConfigDict, findings: list[str], *of_the_run: SongIndex) -> None:
     """Listens to every file, also those that the run would never open. Prints tables, and adds to `findings`."""
-    instruments, silence = config.training.instruments, config.audio.min_mean_abs or audit.SILENCE
+    instruments, silence = StemNames(config).instruments, config.audio.min_mean_abs or audit.SILENCE
     training, validation = index_run(config, thorough=True)
-    noun = DATASET_TYPES[config.run.dataset_type].unit
+    noun = dataset_type(config).unit
     for title, index, unit in ("Training", training, noun), ("Validation", validation, "song"):
         if index.songs:
             log.info(f"{title}\n{audit.stem_table(index.songs, instruments, silence, unit)}\n")
-        found = (*index.unreadable, *index.damaged, *audit.findings(index.songs, silence))
+        found = [*index.unreadable, *index.damaged, *audit.findings(index.songs, silence)]
+        if config.training.input:
+            found += pair_findings(index.songs)
+        elif not is_restorer(config):
+            found += audit.mixture_findings(index.songs)
         findings += [f"{title} songs: {it}" for it in found]
     if leaked := leaks(training.songs, validation.songs, instruments):
         listed = some_of((f"{name} ({evidence})" for name, evidence in leaked.items()), 20)
@@ -80,9 +86,10 @@ def _write_examples(datasets: Datasets, config: ConfigDict, folder: Path) -> Non
     places = [folder / f"example{index}" for index in range(EXAMPLES_WRITTEN)]
     if any(place.exists() for place in places):
         raise UserError(f"{folder} already holds examples. Delete them, or choose another --write_examples.")
+    names = [config.training.input or MIXTURE, *output_stems(config)]
     for index, place in enumerate(places):
         example = datasets.examples[index]
-        for name, audio in zip(["mixture", *output_stems(config)], [example.mixture, *example.target], strict=True):
+        for name, audio in zip(names, [example.mixture, *example.target], strict=True):
             write_audio(make_output_folder(place) / f"{name}.wav", audio, config.audio.sample_rate)
     log.info(f"\nWrote the first {EXAMPLES_WRITTEN} examples, as the network gets them, to {folder}")
 
@@ -106,7 +113,7 @@ def _trial(trainer: Trainer, datasets: Datasets, workers: int) -> str:
     validating = per_chunk * heard * config.audio.sample_rate / chunk * (2 if trainer.ema else 1) / ranks
 
     each = max(stepping, loading / workers) if workers else stepping + loading
-    epoch = steps_per_epoch(config) / (ranks if DATASET_TYPES[config.run.dataset_type].every_chunk else 1)
+    epoch = steps_per_epoch(config) / (ranks if dataset_type(config).every_chunk else 1)
     steps = min(math.ceil(settings.num_epochs * epoch), settings.max_steps or math.inf)
     between = settings.valid_every_steps or (
         60 * settings.valid_every_minutes / each if settings.valid_every_minutes else epoch

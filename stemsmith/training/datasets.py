@@ -8,10 +8,11 @@ from functools import partial
 import torch
 from ml_collections import ConfigDict
 
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import is_restorer, output_stems
 from stemsmith.data.augment.augmenter import Augmenter
-from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.dataset_types import DATASET_TYPES, dataset_type
 from stemsmith.data.decoded import decode_once
+from stemsmith.data.degrade.degrader import Degrader
 from stemsmith.data.examples import Blend, Examples, ExampleSource
 from stemsmith.data.index.holdout import hold_out
 from stemsmith.data.index.layouts import Listing, list_by_stem, list_songs, list_tables
@@ -42,8 +43,9 @@ class Datasets:
 @without_collector()
 def index_run(config: ConfigDict, thorough: bool = False) -> tuple[SongIndex, SongIndex]:
     """The training and the validation songs. `thorough` listens to every file, mixtures too."""
-    run, names, kind = config.run, StemNames(config), DATASET_TYPES[config.run.dataset_type]
-    Augmenter(config)  # a missing extra should not wait for a long index
+    run, names, kind = config.run, StemNames(config), dataset_type(config)
+    _require_fitting_type(config)
+    Augmenter(config), Degrader(config)  # a missing extra or folder should not wait for a long index
     training = _list_training(config, names)
     if run.valid_path:
         validation = list_songs(as_paths(run.valid_path), names, "test")
@@ -93,11 +95,29 @@ def build_datasets(
     return Datasets(training, validation, unlabelled, share, examples, notes)
 
 
+def _require_fitting_type(config: ConfigDict) -> None:
+    number = config.run.dataset_type
+    if config.training.input and DATASET_TYPES[number].layout == "table":
+        raise UserError(f"--dataset_type {number} does not say which files are partners. For pairs, leave it out.")
+    if is_restorer(config) and not config.training.input and DATASET_TYPES[number].mixture:
+        raise UserError(
+            f"With one instrument, degradations make the input from it, but --dataset_type {number} takes the mixture "
+            "file. Leave that flag out, or set training.input=mixture."
+        )
+
+
 def _notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) -> Iterator[str]:
     yield from (f"Training songs: {note}" for note in training.notes)
     yield from (f"Validation songs: {note}" for note in validation.notes)
-    paired = any(_HALF_OF_A_PAIR.search(name.replace("_", " ")) for name in config.training.instruments)
-    if paired and training.songs and DATASET_TYPES[config.run.dataset_type].remixes:
+    names, is_summed = StemNames(config), bool(training.songs) and not dataset_type(config).mixture
+    if is_summed and (advice := names.advice_on_pairs()):
+        yield advice
+    if is_summed and len(names.instruments) == 1 and not is_restorer(config):
+        yield "With one instrument, the input is the target itself. Set training.input, or turn on a degradation."
+    paired = len(names.instruments) > 1 and any(
+        _HALF_OF_A_PAIR.search(name.replace("_", " ")) for name in config.training.instruments
+    )
+    if paired and training.songs and dataset_type(config).remixes:
         yield (
             f"--dataset_type {config.run.dataset_type} remixes stems across songs, which breaks the pairs of a dry "
             "sound and its own reverb. Use --dataset_type 4."
@@ -105,7 +125,7 @@ def _notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) ->
 
 
 def _list_training(config: ConfigDict, names: StemNames) -> Listing:
-    roots, layout = as_paths(config.run.data_path or []), DATASET_TYPES[config.run.dataset_type].layout
+    roots, layout = as_paths(config.run.data_path or []), dataset_type(config).layout
     if layout == "songs":
         return list_songs(roots, names, "train")
     return list_tables(roots) if layout == "table" else list_by_stem(roots)
@@ -115,8 +135,8 @@ def _examples(training: SongIndex, config: ConfigDict, batch: int) -> Examples:
     def lacked_by(songs: Sequence[Song], names: Sequence[str]) -> list[str]:
         return [name for name in names if not any(name in song.stems for song in songs)]
 
-    songs, needed = training.songs, config.training.instruments
-    mixed = [song for song in songs if song.mixture] if DATASET_TYPES[config.run.dataset_type].mixture else []
+    songs, needed = training.songs, StemNames(config).instruments
+    mixed = [song for song in songs if song.mixture] if dataset_type(config).mixture else []
     if mixed and lacked_by(songs, needed):  # a mixture file holds the stems that are not put out
         if others := [song.name for song in songs if not song.mixture]:
             log.warning(f"Left out, as they have neither a mixture file nor every stem: {some_of(others)}.")

@@ -8,7 +8,8 @@ from ml_collections import ConfigDict
 from stemsmith.config.loading import trains_lora
 from stemsmith.config.schema import sections_of
 from stemsmith.config.stems import output_stems
-from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.dataset_types import DATASET_TYPES, dataset_type
+from stemsmith.data.degrade.table import DEGRADATION_EFFECTS
 from stemsmith.data.index.stem_names import StemNames
 from stemsmith.losses.table import LOSSES, loss_coefs
 from stemsmith.metrics.table import METRICS
@@ -32,6 +33,7 @@ def unused_settings(
         *_of_the_network(config, prepared),
         *_of_the_optimizer(config),
         *_of_the_loss(config),
+        *_of_restoration(config),
         *_of_the_data(config),
         *_of_the_machine(config, device, ranks, workers),
         *_of_other_tools(config),
@@ -81,8 +83,24 @@ def _of_the_loss(config: ConfigDict) -> Iterator[Rule]:
     yield True, " ".join(f"training.{key}" for key in unscored), "that metric is not scored"
 
 
+def _of_restoration(config: ConfigDict) -> Iterator[Rule]:
+    degradations, reverb, is_paired = config.degradations, config.reverb, config.training.input
+    yield is_paired and DATASET_TYPES[config.run.dataset_type].remixes, "run.dataset_type", "pairs are never remixed"
+    yield is_paired, "augmentations.mixup*", "pairs are never remixed"
+    first = output_stems(config)[0]
+    others = (f"augmentations.{it.replace(' ', '?')}.*" for it in config.training.instruments if it != first)
+    yield is_paired, " ".join(others), f"all of a pair is augmented as {first} is"
+    yield from ((not degradations[it], f"degradations.{it}_*", f"degradations.{it} is 0") for it in DEGRADATION_EFFECTS)
+    yield degradations.get("reverb_paths"), "degradations.reverb_seconds_*", "only for made-up reverb"
+    yield not reverb.enable, "reverb.*", "only for --dataset_type 8"
+    yield not reverb.get("ir_paths"), "reverb.ir_* reverb.method_weights.ir", "there are no reverb.ir_paths"
+    yield reverb.get("stem_loudness") is False, "reverb.stem_loudness_*", "reverb.stem_loudness is off"
+    of_stems = "augmentations.loudness* augmentations.*.* training.stem_files* training.other_fix"
+    yield reverb.enable and not config.run.teacher, of_stems, "--dataset_type 8 goes by the reverb section"
+
+
 def _of_the_data(config: ConfigDict) -> Iterator[Rule]:
-    run, kind, augmentations = config.run, DATASET_TYPES[config.run.dataset_type], config.augmentations
+    run, kind, augmentations = config.run, dataset_type(config), config.augmentations
     yield run.valid_path, "training.valid_share", "--valid_path is given"
     yield not run.data_path, "run.dataset_type run.decode_once", "there is no --data_path"
     yield StemNames(config).other is None, "training.other_fix", "no instrument is called other"

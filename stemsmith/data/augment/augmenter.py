@@ -1,6 +1,6 @@
 """Random changes to stems and mixtures, drawn from the example's own generator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib import import_module
 
 import numpy as np
@@ -24,19 +24,33 @@ class Augmenter:
     def __init__(self, config: ConfigDict) -> None:
         self.rate, self.full_size = config.audio.sample_rate, config.audio.chunk_size
         self.plan = read_plan(plain(config.augmentations), self.full_size, self.rate)
-        _require_extras([*self.plan.stems.values(), self.plan.mixture])
+        sections = [*self.plan.stems.values(), self.plan.mixture]
+        require_extras({step.key: _effect(effect).extra for steps in sections for effect, step in steps.items()})
 
     def stem(self, audio: Audio, name: str, rng: Generator) -> Audio:
         """The effects of the stem's section and of `all`, then the loudness."""
         if not self.plan.stems:
             return audio
-        steps = self.plan.stems.get(name.casefold(), self.plan.stems["all"])
+        steps = self._steps(name)
         for effect in STEM_EFFECTS:
             if effect in steps:
                 audio = self._perhaps(effect, steps[effect], audio, rng)
             elif effect in _ALWAYS_DRAWN:
                 rng.random()
         return _with_gain(audio, self.plan.loudness, rng)
+
+    def pair(self, wet: Audio, stems: list[Audio], name: str, rng: Generator) -> tuple[Audio, list[Audio]]:
+        """An input and its stems, all changed by one draw from the section of the stem `name`."""
+        for effect, step in self._steps(name).items() if self.plan.stems else ():
+            if rng.random() >= step.chance:
+                continue
+            # Shifted apart, the halves would lose their common phase. So only what the input adds is shifted apart.
+            seed, is_whole = int(rng.integers(2**63)), _effect(effect).keeps_phase
+            parts = wet if is_whole else wet - np.sum(stems, axis=0), *stems
+            wet, *stems = (self._apply(effect, step, it, np.random.default_rng(seed)) for it in parts)
+            wet = wet if is_whole else wet + np.sum(stems, axis=0)
+        gain = np.float32(rng.uniform(*self.plan.loudness) if self.plan.loudness else 1)
+        return wet * gain, [it * gain for it in stems]
 
     def mixup(self, audio: Audio, draw: Callable[[], Audio], rng: Generator) -> Audio:
         """The mean of `audio` and, by chance, more chunks of its stem from `draw`, each at a gain of its own."""
@@ -62,9 +76,13 @@ class Augmenter:
         others = {"loudness": plan.loudness, "mixup": plan.mixup_loudness, "chunk_size_augm": plan.chunk_sizes}
         return [*effects, *(name for name, on in others.items() if on), *plan.mixture]
 
+    def _steps(self, stem: str) -> dict[str, Step]:
+        return self.plan.stems.get(stem.casefold(), self.plan.stems["all"])
+
     def _perhaps(self, effect: str, step: Step, audio: Audio, rng: Generator) -> Audio:
-        if rng.random() >= step.chance:
-            return audio
+        return self._apply(effect, step, audio, rng) if rng.random() < step.chance else audio
+
+    def _apply(self, effect: str, step: Step, audio: Audio, rng: Generator) -> Audio:
         kind = _effect(effect)
         return import_object(f"{__package__}.{kind.code}")(*kind.arguments, audio, self.rate, step.ranges, rng)
 
@@ -77,11 +95,11 @@ def _with_gain(audio: Audio, bounds: tuple[float, float] | None, rng: Generator)
     return audio * np.float32(rng.uniform(*bounds)) if bounds else audio
 
 
-def _require_extras(sections: Sequence[Mapping[str, Step]]) -> None:
-    """One message for all that are missing, so that one install is enough."""
+def require_extras(needs: Mapping[str, str | None]) -> None:
+    """By config key. One message for all that are missing, so that one install is enough."""
     problems = {}
     for extra, modules in EXTRAS.items():
-        keys = {step.key for steps in sections for effect, step in steps.items() if _effect(effect).extra == extra}
+        keys = [key for key, it in needs.items() if it == extra]
         try:
             for module in modules if keys else ():
                 import_module(module)

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -47,13 +47,13 @@ def plugin(name: str, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -
     return effect(np.ascontiguousarray(audio), rate)
 
 
-def _at_rate(work_rate: int, apply: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
+def at_rate(work_rate: int, apply: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     changed = apply(resample(audio, rate, work_rate), work_rate, ranges, rng)
     return fit_length(resample(changed, work_rate, rate), audio.shape[1])
 
 
 def equalise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
-    return _at_rate(max(rate, _LOWEST_EQ_RATE), partial(_transform, "SevenBandParametricEQ"), audio, rate, ranges, rng)
+    return at_rate(max(rate, _LOWEST_EQ_RATE), partial(_transform, "SevenBandParametricEQ"), audio, rate, ranges, rng)
 
 
 def add_noise(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
@@ -70,12 +70,17 @@ def stretch(audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
     return audio
 
 
-def _through_mp3(codec: Apply, audio: Audio, rate: int, ranges: Ranges, rng: Generator) -> Audio:
-    """Adds the codec's artefacts and nothing else: no delay, no clipping, no change of level."""
+def through_codec(
+    codec: Apply, rates: Collection[int], audio: Audio, rate: int, ranges: Ranges, rng: Generator
+) -> Audio:
+    """Adds the codec's artefacts and nothing else: no delay, no clipping, no change of level.
+
+    Audio at none of the codec's `rates` is coded at 48 kHz.
+    """
     length, peak = audio.shape[1], max(1.0, float(np.abs(audio).max()))
     # The constant-bitrate codec loses the last 529 samples, and refuses less than 100 ms.
     padded = fit_length(audio / peak, length + rate // 8)
-    coded = _at_rate(rate if rate in _MP3_RATES else 48000, codec, padded, rate, ranges, rng)[:, :length]
+    coded = at_rate(rate if rate in rates else 48000, codec, padded, rate, ranges, rng)[:, :length]
     # LAME turns most bitrates down by 5%, which a separator would learn to undo. This gain fits the input best.
     power = np.square(coded, dtype=float).sum()
     return coded * np.float32((audio * coded).sum(dtype=float) / power) if power else coded
@@ -99,5 +104,5 @@ def invert(audio: Audio, *_: object) -> Audio:
 
 
 pitch_shift, tanh_distortion = partial(_transform, "PitchShift"), partial(_transform, "TanhDistortion")
-constant_mp3 = partial(_through_mp3, partial(_transform, "Mp3Compression"))
-variable_mp3 = partial(_through_mp3, _variable_bitrate)
+constant_mp3 = partial(through_codec, partial(_transform, "Mp3Compression"), _MP3_RATES)
+variable_mp3 = partial(through_codec, _variable_bitrate, _MP3_RATES)

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from stemsmith.data.augment.table import AUGMENTATIONS, MIXTURE_EFFECTS, STEM_EFFECTS, Effect, Range, Ranges, ends
+from stemsmith.data.augment.table import (
+    AUGMENTATIONS,
+    MIXTURE_EFFECTS,
+    STEM_EFFECTS,
+    Effect,
+    Range,
+    Ranges,
+    chance,
+    ends,
+)
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import (
     Field,
@@ -47,11 +56,11 @@ def read_plan(settings: Mapping[str, Any], chunk_size: int, sample_rate: int) ->
     """Parse and check a resolved `augmentations` section. The options of what is off are not looked at."""
     if not settings["enable"]:
         return Plan()
-    top = _Lookup({"augmentations": settings})
+    top = Lookup({"augmentations": settings})
     stems = {}
     for name in ["all", *(key for key in settings if not AUGMENTATIONS.knows(key))]:
         sections = {f"augmentations.{it}": settings.get(it, {}) for it in (name, "all")}
-        stems[name.casefold()] = _Lookup(sections).steps(STEM_EFFECTS)
+        stems[name.casefold()] = Lookup(sections).steps(STEM_EFFECTS)
     loudness = settings["loudness_min"], settings["loudness_max"]
     mixup = top.value("mixup", boolean, False)
     return Plan(
@@ -67,7 +76,7 @@ def read_plan(settings: Mapping[str, Any], chunk_size: int, sample_rate: int) ->
 def shortest_chunk(config: ConfigDict) -> tuple[str, int]:
     """The least length of a training example, after the key that sets it."""
     audio, settings = config.audio, config.augmentations
-    top = _Lookup({"augmentations": settings})
+    top = Lookup({"augmentations": settings})
     sizes = _chunk_sizes(top, audio.chunk_size, audio.sample_rate) if settings.enable else None
     return ("augmentations.chunk_size_min", sizes[0]) if sizes else ("audio.chunk_size", audio.chunk_size)
 
@@ -76,7 +85,7 @@ def _probabilities(value: Any) -> tuple[float, ...]:
     return () if value == [] else several(probability, tuple)(value)
 
 
-def _chunk_sizes(top: "_Lookup", chunk_size: int, sample_rate: int) -> tuple[int, int] | None:
+def _chunk_sizes(top: "Lookup", chunk_size: int, sample_rate: int) -> tuple[int, int] | None:
     if not top.value("chunk_size_augm", boolean, False):
         return None
     size = integer(sample_rate // 100)
@@ -90,7 +99,7 @@ def _chunk_sizes(top: "_Lookup", chunk_size: int, sample_rate: int) -> tuple[int
 
 
 @dataclass(frozen=True)
-class _Lookup:
+class Lookup:
     """Takes each key from the first section that sets it, and names that section in an error."""
 
     sections: Mapping[str, Mapping[str, Any]]
@@ -117,12 +126,7 @@ class _Lookup:
     def steps(self, effects: Mapping[str, Effect]) -> dict[str, Step]:
         steps = {}
         for name, effect in effects.items():
-            if chance := self.value(name, _chance, 0):
+            if odds := self.value(name, chance, 0):
                 ranges = {it.strip("*_"): self.bounds(f"{name}_{it}", allowed) for it, allowed in effect.ranges.items()}
-                steps[name] = Step(self.find(name)[0], chance, ranges)
+                steps[name] = Step(self.find(name)[0], odds, ranges)
         return steps
-
-
-def _chance(value: Any) -> float:
-    """MSST compares the value with a random number, so `true` and `false` work there."""
-    return float(value) if isinstance(value, bool) else probability(value)

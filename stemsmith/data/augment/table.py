@@ -4,7 +4,7 @@ Most keys are stored as they came and parsed when training starts, since a confi
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stemsmith.utils.fields import Field, Parser, Section, boolean, non_negative, probability, within
 
@@ -31,6 +31,8 @@ class Effect(NamedTuple):
     ranges: Mapping[str, Range] = {}
     extra: str | None = None
     arguments: tuple[str, ...] = ()
+    keeps_phase: bool = True
+    """Whether two sounds that are nearly the same come out nearly the same."""
 
 
 _BITRATE = Range(
@@ -50,7 +52,7 @@ STEM_EFFECTS = {
     "channel_shuffle": Effect("effects:swap_channels"),
     "random_inverse": Effect("effects:reverse"),
     "random_polarity": Effect("effects:invert"),
-    "pitch_shift": Effect("effects:pitch_shift", {"*_semitones": _SEMITONES}, "audiomentations"),
+    "pitch_shift": Effect("effects:pitch_shift", {"*_semitones": _SEMITONES}, "audiomentations", keeps_phase=False),
     "seven_band_parametric_eq": Effect(
         "effects:equalise", {"*_gain_db": Range(within(-120, 60), -9, 9)}, "audiomentations"
     ),
@@ -59,7 +61,9 @@ STEM_EFFECTS = {
     "gaussian_noise": Effect(
         "effects:add_noise", {"*_amplitude": Range(non_negative, 0.001, 0.015)}, "audiomentations"
     ),
-    "time_stretch": Effect("effects:stretch", {"*_rate": Range(within(0.1, 10), 0.8, 1.25)}, "audiomentations"),
+    "time_stretch": Effect(
+        "effects:stretch", {"*_rate": Range(within(0.1, 10), 0.8, 1.25)}, "audiomentations", keeps_phase=False
+    ),
     "pedalboard_reverb": Effect(
         "effects:plugin",
         {
@@ -84,7 +88,9 @@ STEM_EFFECTS = {
     "pedalboard_distortion": Effect(
         "effects:plugin", {"drive_db_*": Range(within(-120, 120), 1, 25)}, "pedalboard", ("Distortion",)
     ),
-    "pedalboard_pitch_shift": Effect("effects:plugin", {"semitones_*": _SEMITONES}, "pedalboard", ("PitchShift",)),
+    "pedalboard_pitch_shift": Effect(
+        "effects:plugin", {"semitones_*": _SEMITONES}, "pedalboard", ("PitchShift",), keeps_phase=False
+    ),
     "pedalboard_resample": Effect(
         "effects:plugin",
         {"target_sample_rate_*": Range(within(100, 384_000), 4000, 44_100)},
@@ -107,7 +113,12 @@ def ends(pattern: str) -> tuple[str, str]:
     return pattern.replace("*", "min"), pattern.replace("*", "max")
 
 
-def _keys(effects: Mapping[str, Effect]) -> tuple[str, ...]:
+def chance(value: Any) -> float:
+    """MSST compares the value with a random number, so `true` and `false` work there."""
+    return float(value) if isinstance(value, bool) else probability(value)
+
+
+def keys_of(effects: Mapping[str, Effect]) -> tuple[str, ...]:
     bounds = (key for name, it in effects.items() for pattern in it.ranges for key in ends(f"{name}_{pattern}"))
     # One encoder serves whatever backend is named.
     return (*effects, *bounds, *(f"{name}_backend" for name in effects if name.startswith("mp3_")))
@@ -123,12 +134,12 @@ AUGMENTATIONS = Section(
     kept=(
         *("mixup", "mixup_probs", *ends("mixup_loudness_*")),
         *("chunk_size_augm", *ends("chunk_size_*")),
-        *_keys(MIXTURE_EFFECTS),
+        *keys_of(MIXTURE_EFFECTS),
     ),
 )
 
 # `augmentations.all` and `augmentations.<stem>`. Unset in a stem's section means "as in all".
 STEM_AUGMENTATIONS = Section(
     {"channel_shuffle": Field(probability), "random_polarity": Field(probability)},
-    kept=tuple(key for key in _keys(STEM_EFFECTS) if key not in ("channel_shuffle", "random_polarity")),
+    kept=tuple(key for key in keys_of(STEM_EFFECTS) if key not in ("channel_shuffle", "random_polarity")),
 )

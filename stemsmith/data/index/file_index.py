@@ -13,7 +13,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from stemsmith.audio.reading import AudioFile
-from stemsmith.data.index.layouts import Source
+from stemsmith.data.index.entries import Source
 from stemsmith.data.index.loudness import Loudness, measure_loudness
 from stemsmith.utils.cache import cache_folder
 from stemsmith.utils.devices import usable_cores

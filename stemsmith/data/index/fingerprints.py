@@ -16,7 +16,8 @@ def fingerprint(song: Song) -> str:
     """Also of which file is in which stem."""
     parts = song.stems | {MIXTURE: song.mixture, "": song.rest}
     sums = {name: [_checksum(it.path, _stamp(it.path)) for it in stem.files] for name, stem in parts.items() if stem}
-    return hashlib.sha256(ascii(sums).encode()).hexdigest()[:16]
+    made_by = "".join(stem.made_by for stem in song.parts)
+    return hashlib.sha256((ascii(sums) + made_by).encode()).hexdigest()[:16]
 
 
 def as_it_is_now(song: Song) -> Song:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from ml_collections import ConfigDict
 
 from stemsmith.config.stems import output_stems
-from stemsmith.data.index.layouts import Entry, Listing
+from stemsmith.data.index.entries import Entry
+from stemsmith.data.index.layouts import Listing
 from stemsmith.data.index.stem_names import StemNames
 from stemsmith.utils.errors import UserError, counted
 

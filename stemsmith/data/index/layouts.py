@@ -6,36 +6,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from stemsmith.audio.finding import best_first, is_audio
 from stemsmith.data.index.csv_file import read_table
+from stemsmith.data.index.entries import Entry, Source
 from stemsmith.data.index.stem_names import MIXTURE, StemNames, stem_key
+from stemsmith.data.index.takes import takes_by_file, takes_by_folder, whole_pairs
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import walk
 
 _STEM_MP4, _STEM_MP4_TRACKS = ".stem.mp4", (MIXTURE, "drums", "bass", "other", "vocals")
-
-
-class Source(NamedTuple):
-    path: Path
-    track: int = 0
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A song. In a dataset of loose files, one file."""
-
-    name: str
-    place: Path
-    parts: dict[str, list[Source]]
-    """By `stem_key`."""
-    root: int = 0
-    """Which of the given folders holds it."""
-    title: str = ""
-    """Its name within that folder, which a namesake in another shares."""
-    has_fine_stems: bool = False
-    """Its `other` is by convention all that no other instrument names."""
 
 
 @dataclass(frozen=True)
@@ -127,8 +107,20 @@ def _songs_in(root: Path, names: StemNames, split: str, prefer_suffix: str, note
             songs.append(Entry(name, folder, parts))
         else:
             strangers += (sources[0].path for sources in parts.values())
+    if names.input or names.takes_clean_files:
+        takes, strangers = takes_by_folder(strangers, root, names)
+        songs += takes
+    if names.input:
+        songs = whole_pairs(songs, root, names, notes)
+    elif names.takes_clean_files and not songs:
+        songs, strangers = takes_by_file(strangers, root, names, notes), []
     if not songs:
         raise _no_songs(root, strangers, names, split)
+    if names.dry_sources and (loose := [it for it in songs if it.place == root and len(it.parts) > 1]):
+        notes.append(
+            f"The {len(loose[0].parts)} files in {root} are summed as one song. If they are separate recordings, use "
+            "degradations.reverb and not --dataset_type 8."
+        )
     if strangers:
         folders = dict.fromkeys(file.parent for file in strangers)
         notes.append(f"Passed over, as no file there is named after an instrument: {some_of(folders)}.")
@@ -140,10 +132,13 @@ def _songs_in(root: Path, names: StemNames, split: str, prefer_suffix: str, note
 def _no_songs(root: Path, strangers: list[Path], names: StemNames, split: str) -> UserError:
     seen = f"only {some_of(file.relative_to(root) for file in strangers)}" if strangers else "no audio"
     by_stem = any(names.is_named(stem_key(file.relative_to(root).parts[0])) for file in strangers)
+    advice = _advice(split, "a folder for each stem", 2) if by_stem else None
+    if strangers and len(names.instruments) == 1:
+        advice = f"For pairs, set training.input. For clean audio alone, turn on a degradation. {advice or ''}".strip()
+    advice = names.advice_on_pairs() or advice
     return UserError(
         f"No songs in {root}: it holds {seen}. Each song is a folder with a file for each of "
-        f"training.instruments, such as {root / 'song' / names.instruments[0]}.wav."
-        + (f" {_advice(split, 'a folder for each stem', 2)}" if by_stem else "")
+        f"training.instruments, such as {root / 'song' / names.instruments[0]}.wav." + (f" {advice}" if advice else "")
     )
 
 

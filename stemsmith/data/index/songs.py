@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.streams import Blocks, converted
+from stemsmith.data.index.entries import Entry, Source
 from stemsmith.data.index.file_index import Indexed, index_files
-from stemsmith.data.index.layouts import Entry, Listing, Source
+from stemsmith.data.index.layouts import Listing
 from stemsmith.data.index.loudness import Levels, levels_of
-from stemsmith.data.index.stem_names import MIXTURE, OTHER, StemNames
+from stemsmith.data.index.stem_names import MIXTURE, OTHER, StemNames, stem_key
 from stemsmith.utils.errors import UserError, counted, some_of
 
 Needs = Literal["stems", "mixture", "everything"]
@@ -24,6 +27,10 @@ class Stem:
 
     added: Sequence[Indexed]
     subtracted: Sequence[Indexed] = ()
+    keys: Sequence[str] = ()
+    """The `stem_key` of each added file."""
+    made_by: str = ""
+    """A digest of whatever shapes its sound beside the files."""
 
     @property
     def files(self) -> list[AudioFile]:
@@ -45,7 +52,15 @@ class Stem:
         return levels_of([it.loudness.codes if it.loudness else b"" for it in self.added])
 
     def read(self, sample_rate: int, channels: int, start: int, length: int) -> Audio:
-        return self._total(file.read(sample_rate, channels, start, length) for file in self.files)
+        """Before the start, as past the end, is silence."""
+        early = max(0, -start)
+        audio = self._total(file.read(sample_rate, channels, start + early, length - early) for file in self.files)
+        return np.pad(audio, ((0, 0), (early, 0))) if early else audio
+
+    def apart(self) -> dict[str, "Stem"]:
+        """The added files, by key."""
+        keyed = list(zip(self.keys, self.added, strict=True))
+        return {key: Stem([it for own, it in keyed if own == key]) for key in dict.fromkeys(self.keys)}
 
     def stream(self, sample_rate: int, channels: int, start: int, length: int) -> Blocks:
         streams = (converted(file, sample_rate, channels, start, length) for file in self.files)
@@ -79,7 +94,8 @@ class Song:
     def with_files(self, change: Callable[[AudioFile], AudioFile]) -> "Song":
         def changed(stem: Stem) -> Stem:
             sides = stem.added, stem.subtracted
-            return Stem(*([Indexed(change(it.file), it.loudness) for it in side] for side in sides))
+            added, subtracted = ([Indexed(change(it.file), it.loudness) for it in side] for side in sides)
+            return replace(stem, added=added, subtracted=subtracted)
 
         mixture, rest = (it and changed(it) for it in (self.mixture, self.rest))
         return replace(self, stems={name: changed(it) for name, it in self.stems.items()}, mixture=mixture, rest=rest)
@@ -137,7 +153,7 @@ def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with
     songs = [song for plan in plans if (song := _song(plan, files, names, needs)).stems]
     unused = Counter(key for plan in plans for key in plan.unused)
     notes = [*listing.notes, *_about_unused(unused, names, "song" if listing.whole_songs else "file")]
-    notes += _about_songs(songs, names.instruments) if listing.whole_songs else []
+    notes += _about_songs(songs, names) if listing.whole_songs else []
     notes += _about_folding(plans, names) if needs != "everything" else []
     opened = [it for it in files.values() if not isinstance(it, str)]
     damage = [it.loudness.damage for it in opened if it.loudness]
@@ -149,6 +165,9 @@ def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with
 
 def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:
     stems = names.assign(entry.parts, entry.has_fine_stems)
+    own = stem_key(names.outputs[0])
+    if names.dry_sources and needs == "everything" and {MIXTURE, own} <= entry.parts.keys():
+        stems = {names.outputs[0]: [own]}  # a recorded pair, which is what MSST validates on
     taken = {key for keys in stems.values() for key in keys}
     unused = [key for key in entry.parts if key not in taken and key != MIXTURE]
     if not names.other_fix:
@@ -165,19 +184,18 @@ def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:
 
 
 def _song(plan: _Plan, files: dict[Source, Indexed | str], names: StemNames, needs: Needs) -> Song:
-    def opened(keys: Sequence[str]) -> list[Indexed]:
-        found = (files.get(source) for key in keys for source in plan.entry.parts.get(key, ()))
-        return [it for it in found if isinstance(it, Indexed)]
+    def opened(keys: Sequence[str]) -> Stem | None:
+        found = ((key, files.get(source)) for key in keys for source in plan.entry.parts.get(key, ()))
+        readable = [(key, it) for key, it in found if isinstance(it, Indexed)]
+        return Stem([it for _, it in readable], keys=[key for key, _ in readable]) if readable else None
 
-    stems = {name: Stem(added) for name, keys in plan.stems.items() if (added := opened(keys))}
+    stems = {name: stem for name, keys in plan.stems.items() if (stem := opened(keys))}
     if plan.subtracts and names.other in stems:
         covered = [it for name, stem in stems.items() if name != names.other for it in stem.added]
-        stems[names.other] = Stem(stems[names.other].added, covered)
-    mixture = opened([MIXTURE]) if needs != "stems" else []
-    rest = opened(plan.rest) if needs == "everything" and not mixture else []
-    return Song(
-        plan.entry.name, stems, Stem(mixture) if mixture else None, Stem(rest) if rest else None, plan.entry.root
-    )
+        stems[names.other] = replace(stems[names.other], subtracted=covered)
+    mixture = opened([MIXTURE]) if needs != "stems" else None
+    rest = opened(plan.rest) if needs == "everything" and not mixture else None
+    return Song(plan.entry.name, stems, mixture, rest, plan.entry.root)
 
 
 def _about_unused(unused: Counter[str], names: StemNames, noun: str) -> Iterator[str]:
@@ -196,10 +214,12 @@ def _about_folding(plans: Sequence[_Plan], names: StemNames) -> Iterator[str]:
         yield f"These files are folded into {names.other}, so none may hold another stem: {some_of(unnamed, 20)}."
 
 
-def _about_songs(songs: Sequence[Song], instruments: Sequence[str]) -> Iterator[str]:
-    for name in instruments:
+def _about_songs(songs: Sequence[Song], names: StemNames) -> Iterator[str]:
+    for name in names.outputs if names.input else names.instruments:
         if lacking := [song.name for song in songs if name not in song.stems]:
             yield f"No {name} file in {counted(len(lacking), 'song')}: {some_of(lacking)}."
     lengths = ((song.name, [it.file.seconds for stem in song.stems.values() for it in stem.added]) for song in songs)
     if uneven := [name for name, seconds in lengths if max(seconds) - min(seconds) > 1]:
         yield f"Stems differ in length by over a second, and are padded with silence: {some_of(uneven)}."
+    if names.input and (short := [it.name for it in songs if it.mixture and it.seconds - it.mixture.seconds > 1]):
+        yield f"The input ends over a second before its partner, and is padded with silence: {some_of(short)}."

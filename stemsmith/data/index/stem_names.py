@@ -1,17 +1,21 @@
 """Which files make up which of a config's instruments."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from stemsmith.utils.fields import plain
+from stemsmith.config.stems import is_restorer, output_stems
+from stemsmith.utils.fields import Field, parse_field, plain, texts
 
 MIXTURE, OTHER = "mixture", "other"
 _SUMS_OF_STEMS = ("instrumental", "accompaniment", "no_vocals")  # a glob would count their parts twice
 _WHOLE_SONGS = (MIXTURE, "linear_mixture", "mix")
+_DAMAGED = re.compile(r"\b(wet|noisy|dirty|degraded|corrupted|processed|reverberant|reverbed|input)\b")
 
 
 @cache
@@ -20,14 +24,37 @@ def stem_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
+class DrySources(NamedTuple):
+    """Which of a song's files dataset type 8 sums: those listed, or else all but the excluded."""
+
+    listed: list[str]
+    excluded: list[str]
+
+    @classmethod
+    def of(cls, reverb: ConfigDict) -> "DrySources":
+        def keys(key: str, default: list[str]) -> list[str]:
+            return [stem_key(it) for it in parse_field(f"reverb.{key}", Field(texts, default), reverb.get(key))]
+
+        listed = keys("source_instruments", [])
+        is_all = listed in (["all"], ["auto"], ["*"])
+        return cls([] if is_all else listed, keys("exclude_instruments", [MIXTURE, "reverb", "orig"]))
+
+    def takes(self, key: str) -> bool:
+        return key in self.listed if self.listed else key not in self.excluded
+
+
 class StemNames:
     """A name goes to the instrument that bears it, else to one that lists it, else to the first whose glob matches."""
 
     def __init__(self, config: ConfigDict) -> None:
         training = config.training
-        self.instruments: list[str] = list(training.instruments)
+        self.input: str | None = training.input and stem_key(training.input)
+        self.dry_sources = DrySources.of(config.reverb) if config.reverb.enable else None
+        self.takes_clean_files = is_restorer(config) and not (self.input or self.dry_sources)
+        self.outputs = output_stems(config)
+        self.instruments: list[str] = self.outputs if self.dry_sources else list(training.instruments)
         own = {stem_key(name): name for name in self.instruments}
-        listed = (plain(training.stem_files) or {}).items()
+        listed = () if self.dry_sources else (plain(training.stem_files) or {}).items()
         self._patterns = [(stem_key(it), own[stem_key(name)]) for name, patterns in listed for it in patterns]
         self._exact = dict(reversed(self._patterns)) | own
         self.other: str | None = own.get(OTHER)
@@ -37,7 +64,20 @@ class StemNames:
 
     def is_named(self, key: str) -> bool:
         """By more than a catch-all, so that a folder which holds it is a song."""
+        if key == self.input or (self.dry_sources and self.dry_sources.takes(key)):
+            return True
         return key in self._exact or any(it != "*" and fnmatchcase(key, it) for it, _ in self._patterns)
+
+    def advice_on_pairs(self) -> str | None:
+        """For instruments of which one seems to be a damaged version of another."""
+        damaged = [name for name in self.instruments if _DAMAGED.search(stem_key(name).replace("_", " "))]
+        if self.input or len(damaged) != 1 or len(self.instruments) == 1:
+            return None
+        others = ", ".join(name for name in self.instruments if name not in damaged)
+        return (
+            f"{damaged[0]} and {others} look like a pair, but instruments are summed into the network's input. If "
+            f'{damaged[0]} is the input: --set "training.input={damaged[0]}" "training.instruments=[{others}]"'
+        )
 
     def idle_patterns(self, keys: Collection[str]) -> list[str]:
         """Those that take none of these keys for their instrument, also where an earlier one takes them all."""
@@ -47,6 +87,9 @@ class StemNames:
 
     def assign(self, keys: Collection[str], fold_the_rest: bool = False) -> dict[str, list[str]]:
         """For each instrument that has any, in the config's order, its keys."""
+        if self.dry_sources:
+            sources = list(filter(self.dry_sources.takes, keys)) or [key for key in keys if key in self._exact]
+            return {self.outputs[0]: sources} if sources else {}
         folds = self.other and (self.other_fix or (fold_the_rest and not self._other_is_listed))
         globs = [*self._patterns, *([("*", self.other)] if folds and self.other else [])]
         # Under other_fix, a ready-made sum of all but the vocals beats loose parts.

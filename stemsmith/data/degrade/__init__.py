@@ -1,0 +1,1 @@
+"""Makes a restorer's input from clean audio."""
