@@ -144,6 +144,11 @@ def several(parse_item: Parser, container: type = list) -> Parser:
     return parse
 
 
+def texts(value: Any) -> list[str]:
+    """None or more."""
+    return [] if value == [] else several(text)(value)
+
+
 def by_name(parse_item: Parser) -> Parser:
     """A mapping from dotted names. `--set` turns the dots into nested sections, so those are joined again."""
 

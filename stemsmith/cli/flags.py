@@ -33,7 +33,14 @@ _SHAPE_SEPARATION = (
     *("model*", "inference*", "audio.chunk_size", "audio.sample_rate", "audio.num_channels"),
     *(f"training.{key}" for key in ("model_type", "instruments", "target_instrument", "precision", "use_amp")),
 )
-_SHAPE_SCORING = ("training.stem_files*", "training.other_fix", "training.k_sdr")
+_SHAPE_SCORING = (
+    "training.stem_files*",
+    "training.other_fix",
+    "training.k_sdr",
+    "training.input",
+    "degradations*",
+    "reverb*",
+)
 
 
 def normalise(argv: Sequence[str]) -> list[str]:

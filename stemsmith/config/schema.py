@@ -3,6 +3,7 @@
 from typing import Any
 
 from stemsmith.data.augment.table import AUGMENTATIONS
+from stemsmith.data.degrade.table import DEGRADATIONS, REVERB
 from stemsmith.losses.table import TRAINING_LOSS_FIELDS
 from stemsmith.metrics.table import METRICS
 from stemsmith.models.factory import spec_for
@@ -43,6 +44,7 @@ TRAINING = Section(
         "model_type": Field(text),
         "instruments": Field(several(stem_name), REQUIRED),
         "target_instrument": Field(stem_name),
+        "input": Field(stem_name),
         "stem_files": Field(by_name(several(text))),
         "other_fix": Field(boolean, False),
         "valid_share": Field(fraction, 0.1),
@@ -182,12 +184,14 @@ SECTIONS = {
     "lora": FREE_FORM,
     "loss_multistft": FREE_FORM,
 }
+"""Those that every run's config has, whichever release wrote it."""
+_LATER_SECTIONS = {"degradations": DEGRADATIONS, "reverb": REVERB}  # which a stored run's config may lack
 
 
 def sections_of(model_type: str) -> dict[str, Section]:
-    return {"model": spec_for(model_type).options, **SECTIONS}
+    return {"model": spec_for(model_type).options, **SECTIONS, **_LATER_SECTIONS}
 
 
 def is_config_key(key: str) -> bool:
     """Whether it is a section, or lies in one."""
-    return key.partition(".")[0] in ("model", *SECTIONS)
+    return key.partition(".")[0] in ("model", *SECTIONS, *_LATER_SECTIONS)

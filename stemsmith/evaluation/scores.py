@@ -95,7 +95,8 @@ def pool(
     scored = {song: it for song, it in results.items() if not isinstance(it, str)}
 
     def better_baseline(stem: str) -> str:
-        means = {it: _mean(song.baselines[it][stem]["sdr"] for song in scored.values()) for it in (EQUAL_SHARE, INPUT)}
+        ways = [it for it in (EQUAL_SHARE, INPUT) if all(it in song.baselines for song in scored.values())]
+        means = {it: _mean(song.baselines[it][stem]["sdr"] for song in scored.values()) for it in ways}
         return max(means, key=lambda kind: means[kind] or 0)
 
     kinds = {stem: better_baseline(stem) for stem in (*stems, *outside_mean)}

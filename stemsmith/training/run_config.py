@@ -167,8 +167,7 @@ def _check_flags(config: ConfigDict, needs_folder: bool) -> None:
 
 def _check_data_flags(run: ConfigDict) -> None:
     if run.dataset_type not in DATASET_TYPES:
-        what = "8 (made-up reverb)" if run.dataset_type == 8 else run.dataset_type
-        raise UserError(f"--dataset_type {what} is not supported. Use one of 1 to {max(DATASET_TYPES)}.")
+        raise UserError(f"--dataset_type {run.dataset_type} is not supported. Use one of 1 to {max(DATASET_TYPES)}.")
     if run.data_weights:
         if len(run.data_weights) != len(run.data_path or ()) or not any(run.data_weights):
             raise UserError("--data_weights needs one number for each --data_path, and not all of them 0.")

@@ -4,9 +4,9 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith.checkpoints.lora import Lora
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import degradations_on, output_stems
 from stemsmith.data.augment.augmenter import Augmenter
-from stemsmith.data.dataset_types import DATASET_TYPES
+from stemsmith.data.dataset_types import dataset_type
 from stemsmith.data.index.songs import SongIndex
 from stemsmith.losses.table import describe_loss
 from stemsmith.training.datasets import Datasets
@@ -22,7 +22,7 @@ def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: i
     training, validation, unlabelled = datasets.training, datasets.validation, datasets.unlabelled
     config, ranks = trainer.config, trainer.ranks.size
     settings, audio = config.training, config.audio
-    kind = DATASET_TYPES[config.run.dataset_type]
+    kind = dataset_type(config)
     mixing = kind.description + (f", folders weighted {config.run.data_weights}" if config.run.data_weights else "")
     excerpt = f", cut to the middle {settings.valid_max_seconds:g} s of each" if settings.valid_max_seconds else ""
     factors = f"{settings.batch_size} x {settings.gradient_accumulation_steps} accumulated"
@@ -48,6 +48,7 @@ def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: i
         "unlabelled": f"{_amount(unlabelled)}, {datasets.unlabelled_share:.0%} of the examples" if unlabelled else "",
         "converted": _conversions(training, audio),
         "augmentations": ", ".join(Augmenter(config).active()),
+        "degradations": ", ".join(degradations_on(config)),
         "validation": _amount(validation) + excerpt,
         "effective batch": f"{global_batch(config, ranks)} ({factors}) chunks of {chunk_seconds:.1f} s" + passes,
         "schedule": f"{epochs}, {settings.scheduler if trainer.schedule.decay else plateau}",
@@ -85,7 +86,7 @@ def _amount(index: SongIndex, noun: str = "song") -> str:
 
 
 def _conversions(index: SongIndex, audio: ConfigDict) -> str:
-    files = [file for song in index.songs for stem in song.stems.values() for file in stem.files]
+    files = [file for song in index.songs for stem in song.parts for file in stem.files]
     counts = {
         f"{audio.sample_rate} Hz": sum(file.sample_rate != audio.sample_rate for file in files),
         "stereo" if audio.num_channels == 2 else "mono": sum(file.channels != audio.num_channels for file in files),
