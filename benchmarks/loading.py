@@ -123,7 +123,7 @@ def main(home, args):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--degradations", action="store_true")
-    parser.add_argument("--examples", type=int, default=8, help="in a round of --degradations")
+    parser.add_argument("--examples", type=int, default=6, help="in a round of --degradations")
     parser.add_argument("--rounds", type=int, default=3, help="of --degradations")
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), parser.parse_args())

@@ -108,7 +108,6 @@ def _require_fitting_type(config: ConfigDict) -> None:
 
 def _notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) -> Iterator[str]:
     yield from (f"Training songs: {note}" for note in training.notes)
-    yield from (f"Validation songs: {note}" for note in validation.notes)
     names, is_summed = StemNames(config), bool(training.songs) and not dataset_type(config).mixture
     if is_summed and (advice := names.advice_on_pairs()):
         yield advice
@@ -122,6 +121,7 @@ def _notes_on(training: SongIndex, validation: SongIndex, config: ConfigDict) ->
             f"--dataset_type {config.run.dataset_type} remixes stems across songs, which breaks the pairs of a dry "
             "sound and its own reverb. Use --dataset_type 4."
         )
+    yield from (f"Validation songs: {note}" for note in validation.notes)
 
 
 def _list_training(config: ConfigDict, names: StemNames) -> Listing:
