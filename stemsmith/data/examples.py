@@ -131,8 +131,10 @@ class Examples:
         if self.stem_reverb:
             dry, wet = self.stem_reverb.example(cuts, self.config.audio.sample_rate, draft.rng)
             return {self.outputs[0]: dry}, wet
-        if recorded is not None and self.config.training.input:
-            wet, changed = self.augmenter.pair(recorded, list(cuts.values()), self.outputs[0], draft.rng)
+        if self.config.training.input:
+            parts = list(cuts.values())
+            wet = _total(parts) if recorded is None else recorded  # a teacher's stems sum to their song
+            wet, changed = self.augmenter.pair(wet, parts, self.outputs[0], draft.rng)
             return dict(zip(cuts, changed, strict=True)), wet
         stems = self._augmented(cuts, draft)
         if recorded is None:
