@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stemsmith.audio.formats import FORMATS, OutputFormat
+from stemsmith.audio.formats import FORMATS
 from stemsmith.cli import flags, output_flags
 from stemsmith.utils.errors import UserError, counted, some_of
 from stemsmith.utils.files import as_paths, make_output_folder
@@ -61,7 +61,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stemsmith.audio.stem_files import OutputFormat
+    from stemsmith.audio.formats import OutputFormat
     from stemsmith.separation.batch import Options, separate_files
     from stemsmith.separation.naming import DEFAULT_TEMPLATE, Naming
     from stemsmith.utils.devices import pick_devices

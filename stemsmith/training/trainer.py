@@ -4,7 +4,6 @@ import gc
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -66,13 +65,11 @@ class Trainer:
         # Copied before BatchNorm is made to talk to other ranks.
         self.ema = Ema(model, config.training.ema_momentum, self.frozen) if config.training.ema_momentum else None
         self.fit = Fit(model, config, saved_fit)
-        passes = Passes(model, self.loss, device, self.precision, self.scaler)
         if ranks.size > 1 and not config.run.safe_mode and not config.training.micro_batch_size:
             self._set_training_mode(model)
-            self.fit.try_out(passes, ranks)
+            self.fit.try_out(Passes(model, self.loss, device, self.precision, self.scaler), ranks)
         self.replica = replica = Replica(model, config, device, ranks, self.frozen, self.ema)
         self.optimization = Optimization(model, config, ranks, replica.shards.slices if replica.shards else None)
-        self._passes = replace(passes, network=replica.forward, accumulating=replica.accumulating)
         self._mode_is_set = False
         # Safe mode skips a step that runs out of memory, and gives way only if the next one does too.
         self._gives_way = not config.run.safe_mode
@@ -123,11 +120,13 @@ class Trainer:
 
     def _try_passes(self, batches: Sequence[Batch]) -> tuple[list[float], _Failure | None]:
         """Only the error's words are kept: its traceback holds the activations."""
+        replica = self.replica
+        passes = Passes(replica.forward, self.loss, self.device, self.precision, self.scaler, replica.accumulating)
         try:
-            return self._passes.run(batches, self.fit.size).tolist(), None
+            return passes.run(batches, self.fit.size).tolist(), None
         except Exception as error:
             failure = _Failure(f"{type(error).__name__}: {error}", is_out_of_memory(error))
-            may_retry = failure.out_of_memory and not self.replica.talks_in_passes
+            may_retry = failure.out_of_memory and not replica.talks_in_passes
             if isinstance(error, UserError) or not (may_retry or self.config.run.safe_mode):
                 raise
             return [math.nan] * len(self.loss.names), failure

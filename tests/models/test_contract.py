@@ -113,7 +113,10 @@ def test_plain_peft_loads_the_adapter(model_type, tune, tmp_path):
     base = save_model(tmp_path / "base.ckpt", model_type, training=PAIR)
     before = output_of(base)
     assert tune(tmp_path / "base.ckpt", "--train_lora_peft", *SHORT).status == 0
-    adapted = output_of(peft.PeftModel.from_pretrained(base, next(tmp_path.glob("run/model_*_lora_"))))
+    # Merged, as ours is: with random weights, HyperACE magnifies the rounding that lies between the two forms.
+    adapted = output_of(
+        peft.PeftModel.from_pretrained(base, next(tmp_path.glob("run/model_*_lora_"))).merge_and_unload()
+    )
     assert agreement(adapted, before) < 70 < agreement(adapted, output_of(stemsmith.load(tmp_path / "run").model))
 
 

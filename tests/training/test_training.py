@@ -58,6 +58,8 @@ def test_the_run_folder(run):
         "scheduler",
         "ema",
         "progress",
+        "fit",
+        "alarm",
         "cadence",
         "monitor",
         "wandb",
