@@ -18,7 +18,8 @@ def along_third_axis(stack: nn.Module, x: Tensor, *more: Tensor, recompute: bool
     """Each of `more` is laid out as `x` is, and is passed on beside it."""
     sequences = [it.flatten(0, 1) for it in (x, *more)]
     # A CPU is faster on tiles that stay in its cache through the whole stack. BatchNorm learns from all at once.
-    if x.is_cpu and x.numel() > TILE and not any(norm.training for norm in batch_norms(stack)):
+    may_tile = x.is_cpu and not torch.compiler.is_exporting()  # an export's batch has no size yet
+    if may_tile and x.numel() > TILE and not any(norm.training for norm in batch_norms(stack)):
         count = min(len(sequences[0]), math.ceil(x.numel() / TILE))
         tiles = zip(*(it.chunk(count) for it in sequences), strict=True)
         return torch.cat([run(stack, *tile, recompute=recompute) for tile in tiles]).unflatten(0, x.shape[:2])

@@ -13,7 +13,7 @@ GRID = 65_535
 def within_grid(kernel: Callable[..., Tensor], *inputs: Tensor, blocks_each: int = 1) -> Tensor:
     """Run `kernel` on as much of the batch at a time as one launch takes."""
     most = max(1, GRID // blocks_each)
-    if len(inputs[0]) <= most:
+    if torch.compiler.is_exporting() or len(inputs[0]) <= most:  # an export's batch has no size yet
         return kernel(*inputs)
     return torch.cat([kernel(*part) for part in zip(*(it.split(most) for it in inputs), strict=True)])
 

@@ -43,7 +43,7 @@ class DilatedResiduals(nn.Module):
         rows = x if x.ndim == 3 else x.transpose(1, 2).flatten(0, 1)
         for layer in self.layers:
             rows = rows + layer(rows)
-        return rows if x.ndim == 3 else rows.unflatten(0, (len(x), -1)).transpose(1, 2)
+        return rows if x.ndim == 3 else rows.unflatten(0, (x.shape[0], -1)).transpose(1, 2)
 
 
 class EncoderLayer(nn.Module):

@@ -31,7 +31,7 @@ class ConvolutionModule(nn.Module):
         rows = x.transpose(1, 2).flatten(0, 1)
         for layer in self.layers:
             rows = rows + layer(rows)
-        return F.gelu(rows).unflatten(0, (len(x), -1)).transpose(1, 2)
+        return F.gelu(rows).unflatten(0, (x.shape[0], -1)).transpose(1, 2)
 
 
 class SparseDown(nn.Module):

@@ -1,0 +1,97 @@
+"""Each type's ONNX export beside torch, at a small and a published size: agreement, and seconds for one chunk.
+
+The weights are seeded and random, and the chunk is from a test song. Exporting takes most of the time, so
+--keep DIR stores the files and uses them again. Empty that folder after a change to the networks or the export.
+"""
+
+import argparse
+import logging
+import statistics
+import tempfile
+from pathlib import Path
+
+import onnxruntime
+import soundfile
+import torch
+
+import stemsmith
+from benchmarks.common import SHARED, SONGS, alternate
+from benchmarks.family_agreement import stirred
+from stemsmith.checkpoints.export import export
+from stemsmith.utils.errors import UserError
+from tests.helpers import NETWORKS, agreement, tiny_config
+
+REFERENCE = SHARED / "reference"
+VALUE_RESIDUALS = {"model.use_value_residual_learning": True}
+PUBLISHED = {
+    "bs_roformer": ("community/model_bs_roformer_ep_317_sdr_12.9755.yaml", {}),
+    "mel_band_roformer": ("community/config_vocals_mel_band_roformer_kj.yaml", {}),
+    "scnet": ("families/scnet/config.yaml", {}),
+    "scnet_masked": ("families/scnet_masked/config.yaml", {}),
+    "scnet_tran": ("family_configs/config_musdb18_scnet_tran.yaml", {}),
+    "mdx23c": ("family_configs/model_2_stem_full_band_8k.yaml", {}),
+    "htdemucs": ("family_configs/config_musdb18_htdemucs.yaml", {}),
+    "conformer": ("family_configs/config_musdb_conformers.yaml", {}),
+    "bs_conformer": ("community/config_vocals_bs_conformer.yaml", {}),
+    "mel_band_conformer": ("community/config_musdb18_mel_band_conformer_all_stems.yaml", {}),
+    "bs_mamba2": ("community/config_bs_mamba2_vocals.yaml", {}),
+    "bs_roformer_experimental": ("community/model_bs_roformer_ep_317_sdr_12.9755.yaml", VALUE_RESIDUALS),
+    "mel_band_roformer_experimental": ("community/config_vocals_mel_band_roformer_kj.yaml", VALUE_RESIDUALS),
+}
+
+
+def config_of(name, size, samples):
+    if size == "small":
+        return tiny_config(name, training={"mask_init": "random"}, inference={"chunk_size": samples})
+    file, own = PUBLISHED[name]
+    return stemsmith.load_config(REFERENCE / file, own | {"inference.chunk_size": samples}, model_type=name)
+
+
+def music(batch, samples):
+    parts = sorted((SONGS / "test/Francium").glob("*.flac"))
+    song = sum(soundfile.read(it, batch * samples, 441000, dtype="float32")[0] for it in parts)
+    return torch.from_numpy(song).unflatten(0, (batch, samples)).mT.contiguous()
+
+
+@torch.no_grad()
+def measure(name, size, folder, args):
+    if not (folder / "config.yaml").exists():
+        torch.manual_seed(0)
+        config = config_of(name, size, args.samples)
+        export([(stirred(config), config)], folder, onnx=True)
+    model = stemsmith.load(folder, device="cpu", model_type=name.partition("+")[0]).model
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = args.threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads slow torch's turn
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+
+    mixture, outputs = music(3 if size == "small" else 1, args.samples), {}
+    contenders = {
+        "torch": lambda: outputs.update(expected=model(mixture)),
+        "onnxruntime": lambda: outputs.update(ours=session.run(None, {"mixture": mixture.numpy()})[0]),
+    }
+    seconds = alternate(contenders, args.rounds)
+    times = [f"{who} {statistics.median(its) / len(mixture):.3f} s" for who, its in seconds.items() if its]
+    weights = sum(it.numel() for it in model.parameters()) / 1e6
+    return ", ".join([f"{weights:.2f} M", f"{agreement(**outputs):.0f} dB", *times])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("types", nargs="*", default=NETWORKS, help="default: every type and variant")
+    parser.add_argument("--sizes", nargs="+", choices=["small", "published"], default=["small", "published"])
+    parser.add_argument("--samples", type=int, default=44100, help="of the chunk")
+    parser.add_argument("--rounds", type=int, default=3, help="timed, after one to warm up; 0 gives only agreement")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for both")
+    parser.add_argument("--keep", type=Path, metavar="DIR")
+    args = parser.parse_args()
+    logging.disable()
+    torch.set_num_threads(args.threads)
+    for size in args.sizes:
+        for name in (it for it in args.types if size == "small" or it in PUBLISHED):
+            with tempfile.TemporaryDirectory() as scratch:
+                try:
+                    result = measure(name, size, (args.keep or Path(scratch)) / f"{name}-{size}-{args.samples}", args)
+                except UserError as error:
+                    result = str(error)
+            print(f"{name}, {size}: {result}", flush=True)

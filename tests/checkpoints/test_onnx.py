@@ -1,0 +1,123 @@
+"""Exporting is slow, so two networks stand for all here. benchmarks/onnx_export.py exports every type."""
+
+import json
+import re
+import subprocess
+import sys
+
+import onnxruntime
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import stemsmith
+from stemsmith.checkpoints.onnx_translations import Translations
+from stemsmith.models.blocks.stft import STFT
+from tests.helpers import ROOT, STEMS, agreement, noise, read, save_config, save_model, tiny_config, write
+
+WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, stemsmith=None)\n"
+
+
+class Recurrent(nn.Module):
+    """What SCNet and HTDemucs need and a RoFormer does not, at sizes where an FFT in fp32 would fall short."""
+
+    def __init__(self):
+        super().__init__()
+        self.stft = STFT(750, 220, 601, normalized=True)
+        self.lstm = nn.LSTM(376, 188, batch_first=True, bidirectional=True)
+
+    def forward(self, mixture):
+        spectrum = self.stft(mixture)[:, 0]
+        x = self.lstm(spectrum.abs().mT)[0].mT
+        x = torch.fft.irfft(torch.fft.rfft(x, norm="ortho"), x.shape[-1], norm="ortho")
+        estimate = (x * torch.exp(1j * spectrum.angle()))[:, None, None, :-1]
+        return self.stft.inverse(F.pad(estimate, (0, 0, 0, 1)), mixture.shape[-1])
+
+
+class Faulty(nn.Module):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault, self.gain = fault, nn.Parameter(torch.ones(1))
+
+    def forward(self, mixture):
+        if self.fault == "operation":
+            mixture = torch.special.bessel_j0(mixture)
+        return self.gain * mixture[:, None] * (1.01 if torch.compiler.is_exporting() else 1)
+
+
+@pytest.fixture
+def export_own(cli, tmp_path):
+    def call(network, **options):
+        audio, training = {"chunk_size": 4096, "num_channels": 1}, {"instruments": ["vocals"]}
+        config = save_config({"audio": audio, "model": options, "training": training}, tmp_path / "own.yaml")
+        model = network(**options)
+        torch.save(model.state_dict(), tmp_path / "own.ckpt")
+        files = "--start_check_point", tmp_path / "own.ckpt", "--config_path", config, "--output", tmp_path / "out"
+        return model, cli("export", "--onnx", "--model_type", f"{__name__}:{network.__name__}", *files)
+
+    return call
+
+
+@torch.no_grad()
+def agreement_at_a_batch_of_three(model, path):
+    session = onnxruntime.InferenceSession(path)
+    mixture = 0.1 * torch.randn(3, *session.get_inputs()[0].shape[1:])
+    return agreement(model(mixture), session.run(None, {"mixture": mixture.numpy()})[0])
+
+
+def test_an_average_exports_and_the_example_in_the_docs_separates_with_it(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("stemsmith.models.band_split.tiles.TILE", 100)  # as a large model would be tiled
+    paths, out = [tmp_path / "a.ckpt", tmp_path / "b.ckpt"], tmp_path / "out"
+    for path in paths:
+        save_model(path, "mel_band_roformer", model={"num_bands": 4}, training={"instruments": ["Åse", "rest"]})
+    settings = "inference.normalize=true", "inference.chunk_size=5000", "inference.num_overlap=3"
+    outcome = cli("export", "--onnx", "--start_check_point", *paths, "--output", out, "--set", *settings)
+    assert outcome.status == 0 and "agrees with torch" in outcome.out and not outcome.err
+    assert sorted(it.name for it in out.iterdir()) == ["config.yaml", "model.ckpt", "model.onnx"]
+    assert ROOT.name.encode() + b"/stemsmith" not in (out / "model.onnx").read_bytes()
+
+    session, separator = onnxruntime.InferenceSession(out / "model.onnx"), stemsmith.load(out, device="cpu")
+    assert [it.shape for it in session.get_inputs()] == [["batch", 2, 5000]]
+    assert [it.shape for it in session.get_outputs()] == [["batch", 2, 2, 5000]]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["stems"]) == ["Åse", "rest"]
+    assert agreement_at_a_batch_of_three(separator.model, out / "model.onnx") > 100
+
+    [example] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text(encoding="utf-8"))
+    song = write(tmp_path / "song.wav", noise(2, 17001) + 0.05)
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH + example, out / "model.onnx", song], cwd=out, check=True)
+    for name, stem in separator.separate(read(song)).items():
+        assert agreement(stem, read(out / f"{name}.wav")) > 100
+
+
+def test_a_recurrent_network_exports_and_large_weights_lie_beside_the_graph(export_own, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 0)
+    model, outcome = export_own(Recurrent)
+    assert outcome.status == 0 and "model.onnx.data" in outcome.out
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert agreement_at_a_batch_of_three(model, moved / "model.onnx") > 100
+
+
+@pytest.mark.parametrize("model_type", ["bs_mamba2", "scnet_tran", "mdx23c", "htdemucs", "conformer"])
+@torch.no_grad()
+def test_the_translations_change_no_result(model_type):
+    model = stemsmith.build_model(tiny_config(model_type, training={"mask_init": "random"})).eval()
+    mixture = 0.1 * torch.randn(2, 2, 3001)
+    with Translations():
+        translated = model(mixture)
+    assert translated.shape[1] == len(STEMS) and agreement(model(mixture), translated) > 100
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("operation", "bessel_j0"), ("result", "agrees with torch to 40 dB")])
+def test_a_network_that_fails_is_refused_by_name_and_leaves_nothing(export_own, tmp_path, fault, cause):
+    _, outcome = export_own(Faulty, fault=fault)
+    assert outcome.status == 2 and "(Faulty) cannot be exported" in outcome.err and cause in outcome.err
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_an_earlier_file_and_a_missing_extra_are_named_before_any_work(cli, tmp_path, monkeypatch):
+    command = "export", "--onnx", "--start_check_point", tmp_path / "never read.ckpt", "--output", tmp_path
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert 'needs onnxscript. In the checkout, run pip install ".[onnx]"' in cli(*command).err
+    (tmp_path / "model.onnx.data").touch()
+    assert "already holds model.onnx.data" in cli(*command).err
