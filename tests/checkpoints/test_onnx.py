@@ -70,7 +70,12 @@ def test_an_average_exports_and_the_example_in_the_docs_separates_with_it(cli, t
     monkeypatch.setattr("stemsmith.models.band_split.tiles.TILE", 100)  # as a large model would be tiled
     paths, out = [tmp_path / "a.ckpt", tmp_path / "b.ckpt"], tmp_path / "out"
     for path in paths:
-        save_model(path, "mel_band_roformer", model={"num_bands": 4}, training={"instruments": ["Åse", "rest"]})
+        save_model(
+            path,
+            "mel_band_roformer",
+            model={"num_bands": 3, "mask_estimator_depth": 1},
+            training={"instruments": ["Åse", "rest"]},
+        )
     settings = "inference.normalize=true", "inference.chunk_size=5000", "inference.num_overlap=3"
     outcome = cli("export", "--onnx", "--start_check_point", *paths, "--output", out, "--set", *settings)
     assert outcome.status == 0 and "agrees with torch" in outcome.out and not outcome.err
