@@ -106,9 +106,8 @@ def _exp(x: Tensor) -> Tensor:
 
 
 def _index(x: Tensor, index: Any) -> Tensor:
-    return torch.view_as_complex(
-        torch.view_as_real(x)[(*(index if isinstance(index, tuple) else [index]), slice(None))]
-    )
+    axes = index if isinstance(index, tuple) else (index,)
+    return torch.view_as_complex(torch.view_as_real(x)[(*axes, slice(None))])
 
 
 def _unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:

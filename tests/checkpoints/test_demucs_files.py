@@ -117,10 +117,12 @@ def test_a_bag_of_several_is_not_trained_or_exported(bag_on_the_hub, cli, tune, 
         assert outcome.status == 2 and "give one of them: hf://adefossez/HTDemucs-ft/f7e0c4bc" in outcome.err
 
 
-def test_a_local_bag_of_one_is_that_model(tune, tmp_path):
+def test_a_local_bag_of_one_is_that_model(cli, tune, tmp_path):
     save_th(tmp_path / "955717e8-8726e21a.th")
     (tmp_path / "bag.yaml").write_text("models: [955717e8]\nsegment: 0.05")
     assert stemsmith.load(tmp_path / "bag.yaml", device="cpu").config.inference.chunk_size == 2205
+    assert cli("export", "--start_check_point", tmp_path / "bag.yaml", "--output", tmp_path / "out").status == 0
+    assert stemsmith.load(tmp_path / "out", device="cpu").config.inference.chunk_size == 2205
     short = "training.num_epochs=1", "training.num_steps=1", "training.valid_max_seconds=0.1"
     assert tune(tmp_path / "bag.yaml", "--train_lora_peft", "--set", *short).status == 0
 
