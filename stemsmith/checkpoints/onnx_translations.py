@@ -66,7 +66,7 @@ def _attention(*args: Any, **options: Any) -> Tensor:
     return F.scaled_dot_product_attention(*args, **options).clone(memory_format=torch.contiguous_format)
 
 
-def _lstm(x: Tensor, start: Sequence[Tensor], weights: Sequence[Tensor], *options: Any) -> Any:
+def _lstm(x: Tensor, start: tuple[Tensor, ...], weights: list[Tensor], *options: Any) -> Any:
     """The exporter would step through the whole sequence to learn the shapes, which takes it many minutes."""
     has_biases, layers, _dropout, _training, is_bidirectional, is_batch_first = options
     if not (has_biases and layers == 1 and is_bidirectional and is_batch_first):
