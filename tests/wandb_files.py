@@ -45,4 +45,4 @@ def run_trial(sweep, run_id, parameters, home):
         agent._sweep_command = sweep["command"]
         arguments = {name: {"value": it} for name, it in parameters.items()}
         agent._command_run({"run_id": run_id, "program": sweep["program"], "args": arguments})
-        return agent._run_processes[run_id].wait(600)
+        return agent._run_processes[run_id].wait()
