@@ -61,7 +61,7 @@ def conclude(folder: RunFolder, progress: Progress, alarm: Alarm, stopped_by: st
 
 def way_back(folder: RunFolder, alarm: Alarm) -> str:
     if not alarm.healthy_step:
-        return "No earlier state did better, so start again in a new --results_path."
+        return "No state is worth going back to, so start again in a new --results_path."
     if state := folder.state_up_to(alarm.healthy_step):
         return f"To go back, give those changes with --resume_from {shlex.quote(str(state))} and a new --results_path."
     return (
