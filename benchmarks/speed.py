@@ -122,10 +122,11 @@ def start():
 
 
 CUT = {"model.depth": 2}
+HALF_A_CHUNK = {"audio.chunk_size": 176_400}  # each tool keeps its peak memory, and with a whole one they need 24 GB
 CASES = {
     "small_step": lambda: compare(stepping, SMALL, ["ours", "msst", *HALVES], **{"training.batch_size": 2}),
     "train.py": through_train_py,
-    "wide_step": lambda: compare(stepping, KIM, ["ours", "msst", *HALVES], **CUT),
+    "wide_step": lambda: compare(stepping, KIM, ["ours", "msst", *HALVES], **CUT | HALF_A_CHUNK),
     "separation": lambda: compare(separating, KIM, ["ours", "msst", "pymss-core", *HALVES]),
     "compiled_step": lambda: compare(stepping, SMALL, ["ours", "ours compiled"], **{"training.batch_size": 2}),
     "compiled_separation": lambda: compare(separating, KIM, ["ours", "ours compiled"], **CUT),
