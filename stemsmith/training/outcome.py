@@ -45,13 +45,14 @@ def conclude(folder: RunFolder, progress: Progress, alarm: Alarm, stopped_by: st
 
     # A limit that is counted over the whole run would stop the next job at once.
     lift = f" --set {stopped_by}=null" if stopped_by in ("training.max_steps", "training.early_stop") else ""
-    # A stop from outside says nothing of the run, so that one gets the command to continue.
-    if alarm.message and (stopped_by in (None, GIVE_UP) or lift):
+    if alarm.message and stopped_by in (None, GIVE_UP, "training.max_steps"):
         ending = (
             f"Gave up after {counted(alarm.streak, 'alarm')} in a row" if stopped_by == GIVE_UP else "Ended failing"
         )
         log.info(f"{ending}, at step {progress.step}, and saved. {alarm.message} {way_back(folder, alarm)}")
     elif stopped_by:
+        if alarm.message:
+            log.warning(f"The run is failing. {alarm.message} {way_back(folder, alarm)}")
         log.info(f"Stopped by {stopped_by} at step {progress.step}, and saved. To continue:\n  {command}{lift}")
     else:
         more = f"--set training.num_epochs={2 * progress.epochs_done}"

@@ -155,7 +155,7 @@ class Validator:
         """The raw weights' lead over doing nothing, on one clip. It tells the alarm where the run starts."""
         config, song = self.config, self.songs[0]
         seconds = min(CLIP_SECONDS, 4 * config.audio.chunk_size / config.audio.sample_rate)
-        with suppress(UserError), self._surviving("raw", {}):  # validation will say what is wrong
+        with suppress(Exception):  # the alarm can do without, and validation will say what is wrong
             estimator = separating(self._separator(self.trainer.model))
             result = self._scorer().score_song(SongReader(song, config, seconds), estimator)
             return lead_of(pool({song.name: result}, output_stems(config), scored_remainder(config), {}), config)

@@ -8,6 +8,7 @@ from stemsmith import UserError
 from stemsmith.checkpoints.files import best_name, choose_in_folder
 from stemsmith.evaluation.recording import SongReader
 from stemsmith.separation.separator import NonFiniteOutput, Separator
+from stemsmith.training.validator import Validator
 from tests.helpers import logged, tiny_config
 from tests.runs import last_state, train_flags
 
@@ -58,7 +59,13 @@ def test_a_stem_that_the_model_lacks(songs, tmp_path):
         stemsmith.train(tiny_config(), songs, songs, tmp_path, stem_for_scheduler="piano")
 
 
-def test_folders_are_logged_apart_and_each_song_is_read_once(songs, tmp_path, monkeypatch):
+@pytest.fixture
+def only_validations(monkeypatch):
+    """Without the alarm's clip before the first step, for tests that count what validation does."""
+    monkeypatch.setattr(Validator, "rough_lead", lambda _: None)
+
+
+def test_folders_are_logged_apart_and_each_song_is_read_once(songs, tmp_path, monkeypatch, only_validations):
     seen, hold = [], SongReader.hold
     monkeypatch.setattr(SongReader, "hold", lambda it: it._held or seen.append(it.name) or hold(it))
     stemsmith.train(tiny_config(training={"ema_momentum": 0.5}), songs, sorted(songs.iterdir()), tmp_path)
@@ -69,7 +76,7 @@ def test_folders_are_logged_apart_and_each_song_is_read_once(songs, tmp_path, mo
         assert first != second and (first + second) / 2 == pytest.approx(row[f"{prefix}/sdr/bass"])
 
 
-def test_the_average_keeps_its_score_when_the_raw_weights_fail(songs, tmp_path, monkeypatch):
+def test_the_average_keeps_its_score_when_the_raw_weights_fail(songs, tmp_path, monkeypatch, only_validations):
     separate, calls = Separator.stream, []
 
     def failing_first(*args):
