@@ -19,6 +19,8 @@ class SongResult(NamedTuple):
     baselines: dict[str, dict[str, Metrics]]
     """For each way of doing nothing."""
     reference_db: dict[str, float]
+    estimate_power: dict[str, float]
+    """Mean square, of the stems whose reference sounds."""
 
 
 class Averages(TypedDict):

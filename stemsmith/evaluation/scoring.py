@@ -82,6 +82,7 @@ class Scorer:
             scores({name: it.sdr for name, it in sums.items()}, lambda: estimates),
             earlier.baselines if earlier else {kind: doing_nothing(it) for kind, it in self._gains().items()},
             {name: 10 * math.log10(it.signal / (song.length * song.channels)) for name, it in sums.items()},
+            {name: it.estimate / (song.length * song.channels) for name, it in sums.items()},
         )
 
     def score(self, recording: Recording, estimates: dict[str, Audio]) -> dict[str, Metrics]:

@@ -36,10 +36,11 @@ def _decibels(signal: float, error: float) -> float:
 
 @dataclass
 class Sums:
-    """All that `sdr` needs of one stem, added up block by block."""
+    """All that `sdr` and the levels need of one stem, added up block by block."""
 
     peak: float = 0.0
     signal: float = 0.0
+    estimate: float = 0.0
     error: float = 0.0
     mixture: float = 0.0
     signal_by_mixture: float = 0.0
@@ -48,6 +49,7 @@ class Sums:
         error = reference - estimate
         self.peak = max(self.peak, float(np.abs(reference).max()))
         self.signal += _dot(reference, reference)
+        self.estimate += _dot(estimate, estimate)
         self.error += _dot(error, error)
         self.mixture += _dot(mixture, mixture)
         self.signal_by_mixture += _dot(reference, mixture)

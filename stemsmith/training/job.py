@@ -44,7 +44,7 @@ def run_job(request: Request, rendezvous: str = "env://") -> Run:
         stopped_by = _train(setup, folder, ranks, request.callbacks)
         by_torchrun = ranks.size > 1 and rendezvous == "env://"
         command = continue_command(request, setup.wandb if request.wandb else None, by_torchrun)
-        return conclude(folder, setup.progress, setup.alarm, stopped_by, command)
+        return conclude(folder, setup.progress, setup.selection.alarm, stopped_by, command)
 
 
 def _open(folder: RunFolder, setup: Setup, held: ExitStack) -> None:
@@ -70,7 +70,7 @@ def _train(setup: Setup, folder: RunFolder, ranks: Ranks, callbacks: Sequence[Ca
         prefetch_factor=config.run.prefetch_factor if setup.workers else None,
         pin_memory=setup.trainer.device.type == "cuda",
     )
-    parts = setup.trainer, setup.validator, folder, monitor, setup.triggers, progress, setup.parts, setup.alarm
+    parts = setup.trainer, setup.validator, folder, monitor, setup.triggers, progress, setup.parts, setup.selection
     loop = Loop(config, ranks, *parts, callbacks)
     watching = monitor.watching(progress.step, progress.total_steps(config))
     with on_stop_signal(setup.triggers.stop), watching, closing(batches):

@@ -11,13 +11,12 @@ from ml_collections import ConfigDict
 
 from stemsmith.data.batches import Batch
 from stemsmith.evaluation.report.writing import format_table
-from stemsmith.training.alarm import GIVE_UP, Alarm
+from stemsmith.training.alarm import GIVE_UP
 from stemsmith.training.callbacks import CALLBACK, Callback, call_all
 from stemsmith.training.logging.monitor import Monitor, Row
-from stemsmith.training.outcome import way_back
-from stemsmith.training.resume import start_afresh
 from stemsmith.training.run_folder import RunFolder
-from stemsmith.training.state import Progress, Validation, global_batch, records, seed_everything, steps_per_epoch
+from stemsmith.training.selection import ModelSelection
+from stemsmith.training.state import Progress, global_batch, records, seed_everything, steps_per_epoch
 from stemsmith.training.trainer import Step, Trainer
 from stemsmith.training.triggers import Due, Triggers
 from stemsmith.training.validator import Interrupted, ValidationResult, Validator
@@ -26,7 +25,6 @@ from stemsmith.utils.errors import UserError, counted
 from stemsmith.utils.log import log
 
 EARLY_STOP = "training.early_stop"
-_TIMES_TO_LAST = 3  # partial validations over the same songs, after which those are the validation set
 _CALMER = "Lower training.lr, set training.grad_clip, or use another training.precision."
 
 
@@ -42,7 +40,7 @@ class Loop:
     progress: Progress
     parts: dict[str, Any]
     """All that has state, apart from the model. It is saved and restored whole."""
-    alarm: Alarm
+    selection: ModelSelection
     callbacks: Sequence[Callback]
     _callback_stop: bool | Exception = False
     """True where a callback has asked to stop, or the error that one raised."""
@@ -56,14 +54,14 @@ class Loop:
                 due = self._validate_and_save(due)
         elif not progress.step:
             with self.trainer.whole():
-                self.alarm.start = self.ranks.on_main(self.validator.rough_lead)
+                self.selection.alarm.start = self.ranks.on_main(self.validator.rough_lead)
         while True:
             if self._callback_stop:
                 self._save_if_healthy()
                 if isinstance(self._callback_stop, Exception):
                     raise self._callback_stop
                 return CALLBACK
-            if settings.give_up_after and self.alarm.streak >= settings.give_up_after:
+            if settings.give_up_after and self.selection.alarm.streak >= settings.give_up_after:
                 return GIVE_UP
             if progress.epochs_done >= settings.num_epochs and not progress.validation_due:
                 return None
@@ -107,8 +105,8 @@ class Loop:
         except UserError as error:
             failure = error
         if self.ranks.max([failure is not None])[0]:
-            if self.progress.step and self._save_if_healthy():
-                self._warn(f"The run is saved at step {self.progress.step}. Mend this, then continue with --resume:")
+            if (step := self.progress.step) and self._save_if_healthy():
+                self.ranks.warn(f"The run is saved at step {step}. Mend this, then continue with --resume:")
             raise next(filter(None, self.ranks.gather(failure)))
         return group
 
@@ -156,71 +154,11 @@ class Loop:
             raise
         if result is not None:
             log.info(f"\nEpoch {progress.epoch}, step {progress.step}\n{format_table(result.scores)}")
-            is_partial = not self._competes(result)
-            self._keep(result, is_partial)
-            if not is_partial:
-                self._watch(result)
-            if progress.validation_due and progress.step and not is_partial:
-                self.trainer.schedule.observe(result.score)
+            is_last = not progress.validation_due or progress.epochs_done >= self.config.training.num_epochs
+            is_partial = self.selection.observe(result, is_last or self.triggers.step_cap(progress) is not None)
         if progress.validation_due:
             progress.validation_due, self.triggers.validated_at = False, time.monotonic()
         return result, is_partial
-
-    def _watch(self, result: ValidationResult) -> None:
-        progress, alarm = self.progress, self.alarm
-        if reading := result.reading(progress.step, self.config):
-            alarm.observe(reading, self.config)
-        if reading and alarm.message and self.ranks.is_main:
-            text = f"{alarm.message} {way_back(self.folder, alarm)}"
-            log.warning(f"This run is failing. {text}")
-            if alarm.streak in (1, self.config.training.give_up_after):  # an alert may wake someone
-                self.monitor.alert(progress.step, text)
-
-    def _competes(self, result: ValidationResult) -> bool:
-        """Scores over different songs never do. But where the songs have changed for good, the contest starts anew."""
-        progress = self.progress
-        if result.songs == progress.scored_songs:
-            progress.partial_songs = []
-            return True
-        progress.partial_songs = [*progress.partial_songs, result.songs][-_TIMES_TO_LAST:]
-        lasts = progress.partial_songs == [result.songs] * _TIMES_TO_LAST or result.songs == self.validator.all_songs
-        is_last = not progress.validation_due or progress.epochs_done >= self.config.training.num_epochs
-        is_last = is_last or self.triggers.step_cap(progress) is not None
-        if lasts or (is_last and not progress.history):
-            self._warn(
-                f"The validation songs are not the earlier ones. {start_afresh(self.parts, self.trainer, result.songs)}"
-            )
-            return True
-        self._warn(
-            "This validation is partial: a song is away, damaged or replaced. It decides neither the best checkpoint, "
-            f"the plateau nor {EARLY_STOP}, unless {_TIMES_TO_LAST} in a row score the same songs."
-        )
-        return False
-
-    def _keep(self, result: ValidationResult, is_partial: bool) -> None:
-        progress = self.progress
-        validation = Validation(
-            epoch=progress.epoch,
-            step=progress.step,
-            weights=result.winner,
-            score=result.score,
-            sdr=result.scores[result.winner]["mean"]["sdr"],
-            scheduled=progress.validation_due,
-            file=None,
-            permanent=self.config.run.save_weights_every_epoch and progress.step_in_epoch == 0,
-        )
-        name = self.folder.scored_name(result, progress.epoch)
-        earned = not is_partial and progress.earns_checkpoint(result.score, self.config.training.keep_best)
-        is_taken = any(it["file"] == name and it["score"] >= result.score for it in progress.history)
-        if not is_partial:
-            progress.history.append(validation)
-        if validation["permanent"] or (earned and not is_taken):
-            # In the run folder itself, the best is chosen by the scores in the names.
-            path = self.folder.path / ("partial" if is_partial else "") / name
-            self.ranks.on_main(lambda: self.folder.save_scored(path, result, validation, self.parts.get("adapters")))
-            validation["file"] = name
-            is_best = not is_partial and records(progress.history)[-1] is validation
-            log.info(f"{'Best so far, with' if is_best else 'Saved'} the {result.winner} weights: {path}")
 
     def _record(self, result: ValidationResult | None = None, is_partial: bool = False) -> None:
         progress = self.progress
@@ -247,10 +185,6 @@ class Loop:
         except Exception as error:  # raised once the run is saved
             self._callback_stop = error
 
-    def _warn(self, message: str) -> None:
-        if self.ranks.is_main:
-            log.warning(message)
-
     def _save_if_healthy(self) -> bool:
         with self.trainer.whole():
             if is_healthy := self.trainer.is_healthy():
@@ -260,7 +194,7 @@ class Loop:
     def save(self) -> None:
         state = {name: part.state_dict() for name, part in self.parts.items()}
         self.ranks.on_main(
-            lambda: self.folder.save_last(self.trainer.model, state, self.progress, self.parts.get("adapters"))
+            lambda: self.folder.save_last(self.trainer.model, state, self.progress, self.selection.adapters)
         )
-        self.ranks.on_main(lambda: self.folder.keep_state(self.progress.step, self.alarm.healthy_step))
+        self.ranks.on_main(lambda: self.folder.keep_state(self.progress.step, self.selection.alarm.healthy_step))
         self.triggers.saved_at = time.monotonic()

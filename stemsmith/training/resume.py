@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -17,8 +16,8 @@ from stemsmith.training.datasets import Datasets
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.optim.schedules import Plateau
 from stemsmith.training.optim.table import MORE_MOMENTS
+from stemsmith.training.selection import ModelSelection
 from stemsmith.training.state import steps_per_epoch
-from stemsmith.training.trainer import Trainer
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import plain
 from stemsmith.utils.names import dotted_items, is_within, matches_any
@@ -93,24 +92,28 @@ def require_resumable(checkpoint: Checkpoint, config: ConfigDict) -> None:
         )
 
 
-def restore(
-    checkpoint: Checkpoint, trainer: Trainer, parts: Mapping[str, Any], songs: Sequence[Song], fingerprints: list[str]
-) -> list[str]:
-    """Load every part, and compare the validation songs with the run's. Returns what the user should know."""
-    earlier, config, saved = _config_of(checkpoint), trainer.config, checkpoint.extras["training_state"]
-    changes = _changes(earlier, config)
-    if checkpoint.path.parent != Path(config.run.results_path or "").expanduser():  # a branch
-        changes = {key: it for key, it in changes.items() if key not in ("run.results_path", "run.resume_from")}
+def restore(checkpoint: Checkpoint, parts: Mapping[str, Any]) -> None:
+    saved = checkpoint.extras["training_state"]
     for name, part in parts.items():
         if name in saved:  # EMA or fp16 may have been turned on since
             part.load_state_dict(saved[name])
 
+
+def take_changes(
+    checkpoint: Checkpoint, selection: ModelSelection, now: RunSignature, songs: Sequence[Song], is_branch: bool
+) -> list[str]:
+    """Fit the restored state to this job's settings and songs. Returns what the user should know."""
+    trainer, progress, fingerprints = selection.trainer, selection.progress, selection.all_songs
+    earlier, config = _config_of(checkpoint), trainer.config
+    changes = _changes(earlier, config)
+    if is_branch:
+        changes = {key: it for key, it in changes.items() if key not in ("run.results_path", "run.resume_from")}
     notes = [f"Changed {_describe(key, *values)}" for key, values in changes.items()]
     if "training.lr" in changes:
         trainer.schedule.plateau = Plateau(best=trainer.schedule.plateau.best)  # the new rate, not a reduced one
     if not all(is_within(key, "run") for key in changes):
-        parts["alarm"].streak = 0  # the new settings get their chance
-    before, now = RunSignature(**saved["circumstances"]), parts["circumstances"]
+        selection.alarm.streak = 0  # the new settings get their chance
+    before = RunSignature(**checkpoint.extras["training_state"]["circumstances"])
     if before.global_batch != now.global_batch:
         notes.append(f"The global batch changes from {before.global_batch} to {now.global_batch} examples a step.")
     if (length := steps_per_epoch(earlier)) != steps_per_epoch(config) and not DATASET_TYPES[
@@ -122,25 +125,14 @@ def restore(
         )
     if before.training_songs != now.training_songs:
         notes.append("The training songs have changed, so the examples differ from here on.")
-    progress = parts["progress"]
     # A stored digest may leave out a stem that has no file of its own.
     with_files = [replace(it, stems={name: s for name, s in it.stems.items() if not s.subtracted}) for it in songs]
     is_replaced = not set(progress.scored_songs or ()) <= set(fingerprints)
     if progress.scored_songs is None:  # stored without fingerprints, which would show other files in a stem
         is_replaced = any("training.stem_files" in key for key in changes)
     if is_replaced or before.validation not in (now.validation, _validation_digest(config, with_files)):
-        notes.append(f"The validation songs or method have changed. {start_afresh(parts, trainer, fingerprints)}")
+        notes.append(f"The validation songs or method have changed. {selection.start_afresh(fingerprints)}")
     return notes
-
-
-def start_afresh(parts: Mapping[str, Any], trainer: Trainer, songs: list[str]) -> str:
-    """Forget the scores so far, for ones over `songs`. Returns what the user should know."""
-    had_scores = bool(parts["progress"].history)
-    parts["progress"].forget_scores(songs)
-    parts["alarm"].forget_scores()
-    trainer.schedule.plateau = Plateau(scale=trainer.schedule.plateau.scale)
-    moved = " Earlier best checkpoints move to the subfolder superseded, as their scores cannot be compared."
-    return "So the best score starts afresh." + (moved if had_scores else "")
 
 
 def _config_of(checkpoint: Checkpoint) -> ConfigDict:

@@ -25,9 +25,10 @@ from stemsmith.training.logging.tensorboard_log import TensorBoardLog
 from stemsmith.training.logging.wandb_log import WandbLog
 from stemsmith.training.monitored_metric import MonitoredMetric
 from stemsmith.training.optim.optimizers import muon_modules
-from stemsmith.training.resume import RunSignature, require_resumable, restore
+from stemsmith.training.resume import RunSignature, require_resumable, restore, take_changes
 from stemsmith.training.run_config import Request
 from stemsmith.training.run_folder import RunFolder
+from stemsmith.training.selection import ModelSelection
 from stemsmith.training.state import Progress, global_batch, seed_everything
 from stemsmith.training.trainer import Trainer
 from stemsmith.training.triggers import Triggers
@@ -93,7 +94,7 @@ class Setup:
         self.earlier_rows: list[Row] | None = None
         """What `metrics.jsonl` starts with. None keeps what it holds."""
         with self.trainer.whole():
-            weights = self._resume(last) if last else self._start(start)
+            weights = self._resume(last, signature) if last else self._start(start)
             self._summary = summarise_run(self.trainer, weights, self.datasets, self.workers, self.prepared.adapters)
         self.progress.scored_songs = self.progress.scored_songs or self.validator.all_songs
         if config.training.optimizer == "muon" and muon_modules(model, config) == []:
@@ -118,15 +119,16 @@ class Setup:
         self.monitor = Monitor(trainer, folder.metrics_file, dashboards)
         self.triggers = Triggers(config, trainer.ranks, stop)
         own_parts = {"progress": self.progress, "cadence": self.triggers, "monitor": self.monitor, "wandb": self.wandb}
-        self.alarm = Alarm()
-        self.parts: dict[str, Any] = trainer.stateful_parts() | own_parts
-        self.parts |= {"alarm": self.alarm, "circumstances": signature}
-        if self.prepared.adapters:
-            self.parts["adapters"] = self.prepared.adapters
+        alarm, adapters, songs = Alarm(), self.prepared.adapters, self.validator.all_songs
+        self.selection = ModelSelection(trainer, folder, self.monitor, self.progress, alarm, adapters, songs)
+        self.parts: dict[str, Any] = trainer.stateful_parts() | own_parts | {"alarm": alarm, "circumstances": signature}
+        if adapters:
+            self.parts["adapters"] = adapters
 
-    def _resume(self, last: Checkpoint) -> str:
+    def _resume(self, last: Checkpoint, signature: RunSignature) -> str:
         """Returns where the weights come from, as does `_start`."""
-        self.notes += restore(last, self.trainer, self.parts, self.datasets.validation.songs, self.validator.all_songs)
+        restore(last, self.parts)
+        self.notes += take_changes(last, self.selection, signature, self.datasets.validation.songs, bool(self.parent))
         if self.parent:
             self.wandb.branch(self.parent, self.progress.step)
         if "id" in self.wandb.identity and self.wandb not in self.monitor.dashboards:

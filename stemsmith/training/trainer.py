@@ -23,7 +23,6 @@ from stemsmith.training.passes import Passes
 from stemsmith.utils.devices import autocast, is_out_of_memory, training_precision
 from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.log import log
 
 
 class Step(NamedTuple):
@@ -98,8 +97,8 @@ class Trainer:
         self._gives_way = bool(short) or not self.config.run.safe_mode
         if error and not self.config.run.safe_mode:
             raise torch.OutOfMemoryError(error.text)
-        for note in self.fit.notes(bool(statistics)) if has_shrunk and self.ranks.is_main else ():
-            log.warning(note)
+        for note in self.fit.notes(bool(statistics)) if has_shrunk else ():
+            self.ranks.warn(note)
 
         loss, own_loss = sum(terms), sum(own_terms)
         if failed:

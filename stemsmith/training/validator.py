@@ -1,13 +1,12 @@
 """Validation inside a run: scores the raw and the averaged weights, and picks the better."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
@@ -93,25 +92,14 @@ class _Share(NamedTuple):
     problems: dict[str, str]
     """Why the run should go on without these weights' score."""
     fingerprints: dict[str, str]
-    powers: dict[str, dict[str, float]]
-    """By weights and stem, the estimates' mean power, summed over songs."""
 
 
-def _metered(estimator: Estimator, powers: dict[str, float]) -> Estimator:
-    def metered(song: SongReader) -> Iterator[dict[str, Audio]]:
-        for block in estimator(song):
-            for stem, audio in block.items():
-                powers[stem] = powers.get(stem, 0) + float(np.vdot(audio, audio)) / (song.length * song.channels)
-            yield block
-
-    return metered
-
-
-def _output_db(scores: Scores, powers_by_rank: list[dict[str, float]]) -> dict[str, float]:
-    levels = {}
-    for stem in (it for it in scores["stems"] if it not in scores["outside_mean"]):
-        if reference := sum(10 ** (song[stem] / 10) for song in scores["reference_db"].values() if stem in song):
-            levels[stem] = 10 * math.log10(max(1e-20, sum(it.get(stem, 0) for it in powers_by_rank) / reference))
+def _output_db(results: Iterable[SongResult | str], stems: Sequence[str]) -> dict[str, float]:
+    scored, levels = [it for it in results if not isinstance(it, str)], {}
+    for stem in stems:
+        if songs := [it for it in scored if stem in it.reference_db]:
+            reference = sum(10 ** (it.reference_db[stem] / 10) for it in songs)
+            levels[stem] = 10 * math.log10(max(1e-20, sum(it.estimate_power[stem] for it in songs) / reference))
     return levels
 
 
@@ -133,33 +121,36 @@ class Validator:
         everyone = ranks.gather(ranks.on_all(partial(self._score_share, models)))
         monitored = MonitoredMetric.of(config)
         folders = songs_by_folder(self.songs, as_paths(config.run.valid_path or []))
-        scores, figures = {}, {}
+        scores, figures, levels = {}, {}, {}
         for name in models:
             if problem := next((share.problems[name] for share in everyone if name in share.problems), None):
-                self._warn(f"The {name} weights got no score. {problem}")
+                ranks.warn(f"The {name} weights got no score. {problem}")
                 continue
             results = {song: it for share in everyone for song, it in share.results[name].items()}
             in_order = {song.name: results[song.name] for song in self.songs}
             scores[name] = pool(in_order, output_stems(config), scored_remainder(config), folders)
+            levels[name] = _output_db(in_order.values(), output_stems(config))
             if (figure := monitored.read(scores[name])) is not None:
                 figures[name] = figure
         if not figures:
-            self._warn("This validation gave no score, so no best checkpoint. Silent stems are never scored.")
+            ranks.warn("This validation gave no score, so no best checkpoint. Silent stems are never scored.")
             return None
         winner = max(figures, key=figures.__getitem__)
         scored = sorted(it for share in everyone for it in share.fingerprints.values())
-        levels = {name: _output_db(it, [share.powers[name] for share in everyone]) for name, it in scores.items()}
         return ValidationResult(scores, winner, models[winner], figures[winner], scored, levels)
 
     def rough_lead(self) -> float | None:
         """The raw weights' lead over doing nothing, on one clip. It tells the alarm where the run starts."""
         config, song = self.config, self.songs[0]
         seconds = min(CLIP_SECONDS, 4 * config.audio.chunk_size / config.audio.sample_rate)
-        with suppress(Exception):  # the alarm can do without, and validation will say what is wrong
+        try:
             estimator = separating(self._separator(self.trainer.model))
             result = self._scorer().score_song(SongReader(song, config, seconds), estimator)
             return lead_of(pool({song.name: result}, output_stems(config), scored_remainder(config), {}), config)
-        return None
+        except Exception as error:  # a network's own may be of any kind, and must not cost the run
+            if not isinstance(error, UserError):  # which validation will report
+                log.warning(f"The alarm has no score from before the first step. {type(error).__name__}: {error}")
+            return None
 
     def clips(self, result: ValidationResult) -> Clips:
         """The middle of the first few songs, mixed and as the winner separates it."""
@@ -187,13 +178,11 @@ class Validator:
 
     def _score_share(self, models: dict[str, nn.Module]) -> _Share:
         trainer = self.trainer
-        share = _Share({name: {} for name in models}, {}, {}, {name: {} for name in models})
+        share = _Share({name: {} for name in models}, {}, {})
         if trainer.ema is not None and "ema" in models:
             with self._surviving("ema", share.problems), autocast(trainer.device, trainer.precision):
                 trainer.ema.fit_batch_norm(self._training_mixtures())
-        estimators = {
-            name: _metered(separating(self._separator(it)), share.powers[name]) for name, it in models.items()
-        }
+        estimators = {name: separating(self._separator(it)) for name, it in models.items()}
         hands = [self._scorer()] * min(SONGS_IN_HAND, len(self._own))
         with closing(spread(partial(self._score_song, estimators, share), hands, self._own)) as scored:
             list(with_progress(scored, len(self._own), show=trainer.ranks.is_main))
@@ -238,7 +227,3 @@ class Validator:
         for start in range(0, BATCH_NORM_BATCHES * size, size):
             mixture = collate(self.examples, range(start, start + size)).mixture
             yield from mixture.to(self.trainer.device).split(self.trainer.fit.size)
-
-    def _warn(self, message: str) -> None:
-        if self.trainer.ranks.is_main:
-            log.warning(message)

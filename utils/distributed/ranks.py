@@ -16,6 +16,7 @@ from torch import Tensor
 from stemsmith.utils.distributed.heartbeat import Heartbeat, RankLost
 from stemsmith.utils.distributed.transfer import receive_value, send_value
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
 
 T = TypeVar("T")
 
@@ -33,6 +34,11 @@ class Ranks:
     @property
     def is_main(self) -> bool:
         return self.rank == 0
+
+    def warn(self, message: str) -> None:
+        """Once, of something that every rank has found."""
+        if self.is_main:
+            log.warning(message)
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
