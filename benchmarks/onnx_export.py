@@ -16,15 +16,16 @@ import torch
 
 import stemsmith
 from benchmarks.common import SHARED, SONGS, alternate
-from benchmarks.family_agreement import stirred
+from benchmarks.family_agreement import HEADS, stirred
 from stemsmith.checkpoints.export import export
 from stemsmith.utils.errors import UserError
 from tests.helpers import NETWORKS, agreement, tiny_config
 
 REFERENCE = SHARED / "reference"
 VALUE_RESIDUALS = {"model.use_value_residual_learning": True}
+BS_ROFORMER = "community/model_bs_roformer_ep_317_sdr_12.9755.yaml"
 PUBLISHED = {
-    "bs_roformer": ("community/model_bs_roformer_ep_317_sdr_12.9755.yaml", {}),
+    "bs_roformer": (BS_ROFORMER, {}),
     "mel_band_roformer": ("community/config_vocals_mel_band_roformer_kj.yaml", {}),
     "scnet": ("families/scnet/config.yaml", {}),
     "scnet_masked": ("families/scnet_masked/config.yaml", {}),
@@ -35,16 +36,17 @@ PUBLISHED = {
     "bs_conformer": ("community/config_vocals_bs_conformer.yaml", {}),
     "mel_band_conformer": ("community/config_musdb18_mel_band_conformer_all_stems.yaml", {}),
     "bs_mamba2": ("community/config_bs_mamba2_vocals.yaml", {}),
-    "bs_roformer_experimental": ("community/model_bs_roformer_ep_317_sdr_12.9755.yaml", VALUE_RESIDUALS),
+    "bs_roformer_experimental": (BS_ROFORMER, VALUE_RESIDUALS),
     "mel_band_roformer_experimental": ("community/config_vocals_mel_band_roformer_kj.yaml", VALUE_RESIDUALS),
+    **{f"bs_roformer+{it}": (BS_ROFORMER, {"model.mask_head": it, "model.dim": 256, "model.depth": 2}) for it in HEADS},
 }
 
 
-def config_of(name, size, samples):
+def config_of(name, size):
     if size == "small":
-        return tiny_config(name, training={"mask_init": "random"}, inference={"chunk_size": samples})
+        return tiny_config(name, training={"mask_init": "random"}, inference={"chunk_size": 44100})
     file, own = PUBLISHED[name]
-    return stemsmith.load_config(REFERENCE / file, own | {"inference.chunk_size": samples}, model_type=name)
+    return stemsmith.load_config(REFERENCE / file, own, model_type=name.partition("+")[0])
 
 
 def music(batch, samples):
@@ -57,7 +59,7 @@ def music(batch, samples):
 def measure(name, size, folder, args):
     if not (folder / "config.yaml").exists():
         torch.manual_seed(0)
-        config = config_of(name, size, args.samples)
+        config = config_of(name, size)
         export([(stirred(config), config)], folder, onnx=True)
     model = stemsmith.load(folder, device="cpu", model_type=name.partition("+")[0]).model
     options = onnxruntime.SessionOptions()
@@ -65,7 +67,8 @@ def measure(name, size, folder, args):
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads slow torch's turn
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
 
-    mixture, outputs = music(3 if size == "small" else 1, args.samples), {}
+    samples = session.get_inputs()[0].shape[-1]
+    mixture, outputs = music(3 if size == "small" else 1, samples), {}
     contenders = {
         "torch": lambda: outputs.update(expected=model(mixture)),
         "onnxruntime": lambda: outputs.update(ours=session.run(None, {"mixture": mixture.numpy()})[0]),
@@ -73,14 +76,13 @@ def measure(name, size, folder, args):
     seconds = alternate(contenders, args.rounds)
     times = [f"{who} {statistics.median(its) / len(mixture):.3f} s" for who, its in seconds.items() if its]
     weights = sum(it.numel() for it in model.parameters()) / 1e6
-    return ", ".join([f"{weights:.2f} M", f"{agreement(**outputs):.0f} dB", *times])
+    return ", ".join([f"{weights:.2f} M", f"{samples:,} samples", f"{agreement(**outputs):.0f} dB", *times])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("types", nargs="*", default=NETWORKS, help="default: every type and variant")
     parser.add_argument("--sizes", nargs="+", choices=["small", "published"], default=["small", "published"])
-    parser.add_argument("--samples", type=int, default=44100, help="of the chunk")
     parser.add_argument("--rounds", type=int, default=3, help="timed, after one to warm up; 0 gives only agreement")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for both")
     parser.add_argument("--keep", type=Path, metavar="DIR")
@@ -88,10 +90,10 @@ if __name__ == "__main__":
     logging.disable()
     torch.set_num_threads(args.threads)
     for size in args.sizes:
-        for name in (it for it in args.types if size == "small" or it in PUBLISHED):
+        for name in args.types:
             with tempfile.TemporaryDirectory() as scratch:
                 try:
-                    result = measure(name, size, (args.keep or Path(scratch)) / f"{name}-{size}-{args.samples}", args)
+                    result = measure(name, size, (args.keep or Path(scratch)) / f"{name}-{size}", args)
                 except UserError as error:
                     result = str(error)
             print(f"{name}, {size}: {result}", flush=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from ml_collections import ConfigDict
@@ -88,8 +89,6 @@ class _Translated(nn.Module):
 
 @torch.no_grad()
 def _save(model: nn.Module, mixture: Tensor, metadata: dict[str, str], path: Path) -> None:
-    from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
-
     pair = mixture.repeat(2, 1, 1)  # the tracer takes a size of 1 for a constant
     with _quietly():
         traced = torch.export.export(_Translated(model), (pair,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
@@ -99,12 +98,27 @@ def _save(model: nn.Module, mixture: Tensor, metadata: dict[str, str], path: Pat
             output_names=["stems"],
             dynamic_shapes=[{0: "batch"}],
             opset_version=_OPSET,
+            optimize=False,
             verbose=False,
         )
-    assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # each node's stack trace, with the user's paths
+        assert program is not None
+        _tidy(program.model)
     program.model.metadata_props.update(metadata)
     program.save(path, external_data=False)  # torch overrules this for a large model
+
+
+def _tidy(graph: Any) -> None:
+    """The exporter's passes but for its rewrites, which take quadratic time, and which runtimes do on loading."""
+    from onnx_ir.passes import common
+    from onnxscript import optimizer
+
+    optimizer.inline(graph)
+    optimizer.fold_constants(graph, onnx_shape_inference=True)
+    common.RemoveUnusedNodesPass()(graph)
+    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(graph)
+    common.DeduplicateInitializersPass()(graph)
+    common.CommonSubexpressionEliminationPass()(graph)
+    common.ClearMetadataAndDocStringPass()(graph)  # each node's stack trace, with the user's paths
 
 
 def _probe(config: ConfigDict) -> Tensor:
