@@ -74,7 +74,7 @@ def require_free(paths: Sequence[Path], origin: Origin) -> None:
         with suppress(OSError):
             owner = (origin_of(path) or Origin()).source
             if origin.source and owner and not origin.source.samefile(owner):
-                raise PlaceTaken(f"{path.parent} holds the stems of {owner}. Choose another --store_dir.")
+                raise PlaceTaken(f"{path.parent} holds the stems of {owner}. Write to another folder.")
 
 
 def digest(*facts: object) -> str:

@@ -98,7 +98,7 @@ def _make_one(song: Song, output: Path, options: Options, bar: tqdm) -> Fate:
     try:
         report, was_there = make_stems(song, folder, options, advance)
     except (UnreadableAudio, PlaceTaken, FileNotFoundError) as error:
-        log.warning(f"Skipped {song.folder.name}. {error}".replace("another --store_dir", "another --output"))
+        log.warning(f"Skipped {song.folder.name}. {error}")
         with suppress(OSError):
             folder.rmdir()  # if it is empty
         return "skipped"
