@@ -47,9 +47,10 @@ def test_nor_does_a_plateau_above_doing_nothing_or_a_slow_warm_up():
 
 def test_a_wild_run_gives_up_with_its_own_status_and_no_advice_to_go_on(cli, songs, tmp_path):
     config, folder = tiny_config(training={"num_epochs": 9, "num_steps": 3}), tmp_path / "run"
-    outcome = cli("train", *train_flags(config, songs, folder, "--training.lr=0.5", "--training.give_up_after=2"))
+    # At 0.5 it may recover, as the CPU's rounding decides.
+    outcome = cli("train", *train_flags(config, songs, folder, "--training.lr=5", "--training.give_up_after=2"))
     assert outcome.status == 4 and outcome.err.count("This run is failing") == 2
-    assert "Gave up after 2 alarms in a row, at step 6" in outcome.out and "training.lr (now 0.5)" in outcome.out
+    assert "Gave up after 2 alarms in a row, at step 6" in outcome.out and "training.lr (now 5)" in outcome.out
     assert "longer" not in outcome.out and "This run is failing" in (folder / "train.log").read_text()
 
     again = ["train", "--resume", "--results_path", folder]

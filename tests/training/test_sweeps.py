@@ -62,13 +62,13 @@ def test_a_trial_records_what_trained_and_its_branch_is_a_new_run_that_names_it(
     best = max(row["valid/sdr"] for row in logged(folder) if "valid/sdr" in row)
     assert as_dict(stored(folder, "history")[-1].item)[sweep["metric"]["name"]] == best
 
-    wild = stemsmith.load_config(used, {"training.lr": 0.5, "training.num_epochs": 4})
+    wild = stemsmith.load_config(used, {"training.lr": 5, "training.num_epochs": 4})
     state, offline = folder / "state_bs_roformer_step_2.ckpt", stemsmith.WandbOptions(offline=True)
     stemsmith.train(wild, results_path=tmp_path / "branch", resume_from=state, wandb=offline)
     branch = stored(tmp_path / "branch", "run")[0]
     assert branch.run_id != "trial1" and branch.project == "study" and "wandb run trial1" in branch.notes
     [alert] = stored(tmp_path / "branch", "alert")
-    assert "training.lr (now 0.5)" in alert.text and "--resume_from" in alert.text
+    assert "training.lr (now 5)" in alert.text and "--resume_from" in alert.text
 
 
 def test_a_swept_value_that_would_not_train_is_refused(cli, tmp_path, monkeypatch):
