@@ -15,9 +15,9 @@ class InstanceNorm(nn.GroupNorm):
         super().__init__(channels, channels, eps)
 
     def forward(self, x: Tensor) -> Tensor:
-        if (x.is_cpu and not torch.compiler.is_exporting()) or x.shape[2:].numel() == 1:
+        if x.is_cpu or x.shape[2:].numel() == 1:
             return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
-        # On a GPU, autocast would widen a group norm's input and output to fp32. ONNX would spell one out.
+        # On a GPU, autocast would widen a group norm's input and output to fp32.
         return nn.functional.instance_norm(x, weight=self.weight, bias=self.bias, eps=self.eps)
 
 

@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+_SHORT_SUM = 2**14  # values
+
 
 class Translations(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -86,6 +88,35 @@ def _lstm(x: Tensor, start: tuple[Tensor, ...], weights: list[Tensor], *options:
     return y.permute(2, 0, 1, 3).flatten(2), *last
 
 
+# onnxruntime adds up in fp32, from first to last, so its mean of millions of values is good to only 75 dB.
+
+
+def _mean(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """Long sums are in fp64, but a short last axis goes first, which leaves less to convert."""
+    if x.shape[dims[-1]] <= _SHORT_SUM:
+        x = x.mean(dims[-1], keepdim=True)
+    return x.double().mean(tuple(dims), keepdim=True).float()
+
+
+def _group_norm(
+    x: Tensor, groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    grouped = x.unflatten(1, (groups, -1))
+    if grouped.shape[2:].numel() <= _SHORT_SUM:
+        if groups == x.shape[1] and x.shape[2:].numel() > 1:  # one operation in ONNX, where a group norm is dozens
+            return F.instance_norm(x, weight=weight, bias=bias, eps=eps)
+        return torch.group_norm(x, groups, weight, bias, eps)
+    dims, by_channel = range(2, grouped.ndim), (groups, -1, *[1] * (x.ndim - 2))
+    centred = grouped - _mean(grouped, dims)
+    gain = (_mean(centred * centred, dims) + eps).rsqrt()
+    scaled = centred * (gain if weight is None else gain * weight.view(by_channel))
+    return (scaled if bias is None else scaled + bias.view(by_channel)).flatten(1, 2)
+
+
+def _std_mean(x: Tensor, *args: Any, **options: Any) -> tuple[Tensor, ...]:
+    return tuple(it.float() for it in torch.std_mean(x.double(), *args, **options))
+
+
 # ONNX has no complex numbers. The exporter keeps them as pairs on a last axis, but only through some operations.
 
 
@@ -125,6 +156,9 @@ _ALWAYS: dict[object, Callable[..., Any]] = {
     torch.ops.aten.unfold_backward: _add_frames,
     Tensor.index_add: _index_add,
     F.scaled_dot_product_attention: _attention,
+    torch.group_norm: _group_norm,
+    F.group_norm: _group_norm,
+    torch.std_mean: _std_mean,
     torch.lstm: _lstm,
 }
 _IF_COMPLEX: dict[object, Callable[..., Any]] = {

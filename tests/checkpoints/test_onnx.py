@@ -14,25 +14,42 @@ from torch import nn
 import stemsmith
 from stemsmith.checkpoints.onnx_translations import Translations
 from stemsmith.models.blocks.stft import STFT
+from stemsmith.models.blocks.tfc_tdf import InstanceNorm
 from tests.helpers import ROOT, STEMS, agreement, noise, read, save_config, save_model, tiny_config, write
 
 WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, stemsmith=None)\n"
 
 
 class Recurrent(nn.Module):
-    """What SCNet and HTDemucs need and a RoFormer does not, at sizes where an FFT in fp32 would fall short."""
+    """What the other families need and a RoFormer does not, at sizes where an FFT in fp32 would fall short."""
 
     def __init__(self):
         super().__init__()
         self.stft = STFT(750, 220, 601, normalized=True)
         self.lstm = nn.LSTM(376, 188, batch_first=True, bidirectional=True)
+        self.norm = InstanceNorm(376)
 
     def forward(self, mixture):
         spectrum = self.stft(mixture)[:, 0]
-        x = self.lstm(spectrum.abs().mT)[0].mT
+        x = self.norm(self.lstm(spectrum.abs().mT)[0].mT)
         x = torch.fft.irfft(torch.fft.rfft(x, norm="ortho"), x.shape[-1], norm="ortho")
         estimate = (x * torch.exp(1j * spectrum.angle()))[:, None, None, :-1]
         return self.stft.inverse(F.pad(estimate, (0, 0, 0, 1)), mixture.shape[-1])
+
+
+class Wide(nn.Module):
+    """Statistics over millions of values, as MDX23C and HTDemucs take at their published chunks."""
+
+    def __init__(self):
+        super().__init__()
+        self.spread = nn.Conv1d(1, 512, 1)
+        self.norms = nn.ModuleList([nn.GroupNorm(1, 512, affine=False), InstanceNorm(1)])
+
+    def forward(self, mixture):
+        x = self.spread(mixture)
+        deviation, mean = torch.std_mean(x, dim=(1, 2), keepdim=True)
+        wide = self.norms[0](x) + self.norms[1](x[:, None])[:, 0] + (x - mean) / deviation
+        return wide[:, None, :1]
 
 
 class Faulty(nn.Module):
@@ -101,6 +118,11 @@ def test_a_recurrent_network_exports_and_large_weights_lie_beside_the_graph(expo
     assert outcome.status == 0 and "model.onnx.data" in outcome.out
     moved = (tmp_path / "out").rename(tmp_path / "moved")
     assert agreement_at_a_batch_of_three(model, moved / "model.onnx") > 100
+
+
+def test_long_sums_keep_their_precision(export_own, tmp_path):
+    model, outcome = export_own(Wide)
+    assert outcome.status == 0 and agreement_at_a_batch_of_three(model, tmp_path / "out/model.onnx") > 120
 
 
 @pytest.mark.parametrize("model_type", ["bs_mamba2", "scnet_tran", "mdx23c", "htdemucs", "conformer"])
