@@ -69,8 +69,9 @@ class TestSideBySide:
 
     @every_type
     def test_each_type_trains(self, side_by_side, songs, model_type):
+        """DDP fails in the second step where a parameter got no gradient. test_contract.py sees that each learns."""
         rows = logged(side_by_side / model_type)
-        assert rows[-1]["valid/sdr"] > rows[0]["valid/sdr"] + 0.5
+        assert [rows[-1][key] for key in ("step", "train/skipped_steps")] == [3, 0] and rows[-1]["train/grad_norm"] > 0
         # Rank 1 scored one of the songs, with its own BatchNorm statistics. Only rank 0's are saved.
         again = stemsmith.validate(stemsmith.load(side_by_side / model_type / f"last_{model_type}.ckpt"), songs)
         assert again["mean"]["sdr"] == pytest.approx(rows[-1]["valid/sdr"], abs=1e-6)
@@ -106,13 +107,13 @@ class TestSideBySide:
 
 
 def test_sigterm_on_two_ranks_resumes_exactly(songs, tmp_path):
-    config, folder = busy_config(num_epochs=6), tmp_path / "stopped"
+    config, folder = busy_config(num_epochs=4), tmp_path / "stopped"
     train_in_a_process(*train_flags(config, songs, tmp_path / "calm", *TWO))
     with started("train.py", *train_flags(config, songs, folder, *TWO, "--num_workers", 1)) as process:
         wait_until(lambda: rows_in(folder), process)
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM, process.output()
-    assert last_state(folder)["training_state"]["progress"]["step"] < 24
+    assert last_state(folder)["training_state"]["progress"]["step"] < 16
     train_in_a_process("--resume", "--results_path", folder)
     assert_same_run(folder, tmp_path / "calm")
 
