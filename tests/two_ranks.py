@@ -92,9 +92,9 @@ def main(songs, out, rank):
         train(stemsmith.load_config(sharded, {"training.optimizer": "adamw8bit", "training.num_epochs": epochs}), name)
 
     for name in MODEL_TYPES:
-        settings = {"num_steps": 3, "batch_size": 1, "lr": 1e-2, "ema_momentum": 0.9}
+        settings = {"num_steps": 16, "batch_size": 1, "lr": 1e-2, "ema_momentum": 0.9}
         config = tiny_config(name, model={"use_torch_checkpoint": "conformer" in name}, training=settings)
-        train(config, name)
+        train(config, name, pre_valid=True)
     (out / "exchanges").write_text(str(count_exchanges()))
 
     base = out / "bs_conformer/last_bs_conformer.ckpt"

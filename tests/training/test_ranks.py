@@ -69,9 +69,9 @@ class TestSideBySide:
 
     @every_type
     def test_each_type_trains(self, side_by_side, songs, model_type):
-        """DDP fails in the second step where a parameter got no gradient. test_contract.py sees that each learns."""
         rows = logged(side_by_side / model_type)
-        assert [rows[-1][key] for key in ("step", "train/skipped_steps")] == [3, 0] and rows[-1]["train/grad_norm"] > 0
+        assert rows[-1]["valid/sdr"] > rows[0]["valid/sdr"] + 0.5
+        assert [rows[-1][key] for key in ("step", "train/skipped_steps")] == [16, 0] and rows[-1]["train/grad_norm"] > 0
         # Rank 1 scored one of the songs, with its own BatchNorm statistics. Only rank 0's are saved.
         again = stemsmith.validate(stemsmith.load(side_by_side / model_type / f"last_{model_type}.ckpt"), songs)
         assert again["mean"]["sdr"] == pytest.approx(rows[-1]["valid/sdr"], abs=1e-6)
