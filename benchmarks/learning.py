@@ -41,12 +41,12 @@ ROWS = {
 }
 
 
-def train(settings, steps, seed, training, validation, **run):
+def train(settings, steps, seed, training, validation, recipe=RECIPE, **run):
     """The mean SDR of the last weights and of their average, and the seconds up to the last step."""
     keep_freed_memory()  # as the commands do
     short = {"training.num_epochs": 1, "training.num_steps": steps, "training.log_every": 1}
     short["inference.num_overlap"] = 2  # as MSST's configs have it
-    config = stemsmith.load_config(RECIPE, short | settings)
+    config = stemsmith.load_config(recipe, short | settings)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         stemsmith.train(config, training, validation, folder, seed=seed, **run)
         *_, before_last, last = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())

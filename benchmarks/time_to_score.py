@@ -1,11 +1,13 @@
-"""msst's best score on the test songs in 15 minutes with its L1 loss, then our time to reach it. Needs ../shared.
+"""msst's best score on the test songs in 15 minutes, then the time that `starter` takes to reach it. Needs ../shared.
 
-Both train the network of `bs_roformer_small`. Neither's time counts validation, and one scorer serves both.
+msst trains the network of `bs_roformer_small` with its L1 loss, so this compares recipes and not only code. Name another
+of our recipes to time that one. Neither's time counts validation, and one scorer serves both.
 """
 
 import contextlib
 import io
 import itertools
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +22,7 @@ from stemsmith.export.msst_config import for_msst
 
 THEIR_WAY = BASELINE | {"training.batch_size": 2, "inference.num_overlap": 2}
 MINUTES, SCORED_EVERY = 15, 250
-OUR_STEPS = (150, 225, 300, 450, 700, 1000, 1500)
+OUR_STEPS, SEEDS = (200, 300, 450, 700, 1000, 1500), 3
 
 
 def msst_curve(home):
@@ -55,21 +57,22 @@ def msst_curve(home):
             return
 
 
-def main(home):
+def main(home, recipe="starter"):
     goal = -torch.inf
     for step, seconds, score in msst_curve(home):
         print(f"msst: step {step}, {seconds:.0f} s, {score:.2f} dB", flush=True)
         if score > goal:
             goal, their_seconds = score, seconds
-    for steps in OUR_STEPS:
-        _, score, seconds = train({}, steps, 0, SONGS / "train", SONGS / "test", device="cpu")
-        print(f"ours: {steps} steps, {seconds:.0f} s, {score:.2f} dB", flush=True)
-        if score >= goal:
-            print(f"{goal:.2f} dB in {seconds / their_seconds:.1%} of msst's {their_seconds:.0f} s")
-            return
+    for seed in range(SEEDS):
+        for steps in OUR_STEPS:
+            _, score, seconds = train({}, steps, seed, SONGS / "train", SONGS / "test", recipe=recipe, device="cpu")
+            print(f"{recipe}, seed {seed}: {steps} steps, {seconds:.0f} s, {score:.2f} dB", flush=True)
+            if score >= goal:
+                print(f"{goal:.2f} dB in {seconds / their_seconds:.1%} of msst's {their_seconds:.0f} s")
+                break
 
 
 if __name__ == "__main__":
     use_peers()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), *sys.argv[1:])
