@@ -171,6 +171,8 @@ def fine_tuned(folder, config):
 
 
 if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - {*CASES, *HEADS}:
+        sys.exit(f"There is no case {', '.join(unknown)}. Choose from {', '.join([*CASES, *HEADS])}.")
     use_peers()
     logging.disable()
     torch.manual_seed(0)

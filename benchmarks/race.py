@@ -1,7 +1,7 @@
 """A race between recipes at equal training time, over seeds and folds of the training songs.
 
-Each entry changes one thing about the baseline. Run n of every entry has seed n, and holds out fold n of the songs, so
-entries are compared run by run. No test song is read. With MUSDB18-HQ and a GPU:
+An entry changes one thing about the baseline, or is another family. Run n of every entry has seed n, and holds out fold
+n of the songs, so entries are compared run by run. No test song is read. With MUSDB18-HQ and a GPU:
 
     python -m benchmarks.race --data_path musdb18hq/train --results_path runs/race --minutes 120 --width 4
 

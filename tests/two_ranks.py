@@ -35,6 +35,7 @@ def equivalents(songs, batch_size):
         "safe": (config(safe_mode=True), songs),
         "one_song": (config(), songs / "song0"),
         "muon_sharded": (config(optimizer="muon", shard_optimizer=True), songs),
+        "staged": (config(num_epochs=1, stages=[{"training.lr": 5e-4}]), songs),
     }
 
 

@@ -93,7 +93,7 @@ def _train(setup: Setup, folder: RunFolder, ranks: Ranks, callbacks: Sequence[Ca
     )
     parts = setup.trainer, setup.validator, folder, monitor, setup.triggers, progress, setup.parts, setup.selection
     loop = Loop(config, ranks, *parts, callbacks)
-    watching = monitor.watching(progress.step, progress.total_steps(config))
+    watching = monitor.watching(progress.step, progress.total_steps(config), setup.triggers.started)
     with on_stop_signal(setup.triggers.stop), watching, closing(batches):
         if setup.parent:
             _start_branch(setup.parent, loop)

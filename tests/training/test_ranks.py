@@ -55,7 +55,7 @@ class TestSideBySide:
         stemsmith.train(config, songs, songs, tmp_path, **options)
         assert_same_run(side_by_side / name, tmp_path, atol=1e-4)
 
-    @pytest.mark.parametrize("name", ["ddp", "sharded", "safe", "one_song", "muon_sharded"])
+    @pytest.mark.parametrize("name", ["ddp", "sharded", "safe", "one_song", "muon_sharded", "staged"])
     def test_two_ranks_at_batch_2_take_the_steps_of_one_at_batch_4(self, side_by_side, songs, tmp_path, name):
         config, valid = two_ranks.equivalents(songs, batch_size=4)[name]
         stemsmith.train(config, songs, valid, tmp_path)

@@ -62,6 +62,13 @@ def test_a_later_stage_stops_and_resumes_by_its_folder_alone(calm, songs, cli, t
     assert [logged(it)[-1]["step"] for it in (tmp_path / "stage_2", tmp_path)] == [2, 3]
 
 
+def test_a_fine_tune_with_stages_resumes_by_the_same_flags(base, tune, tmp_path):
+    flags = "--resume", "--seed", 5, "--set", "training.stages=[{training.max_steps: 1}]"
+    assert tune(base, *flags).status == 0
+    before = (tmp_path / "run/config.yaml").read_text()
+    assert "Changed" not in tune(base, *flags).err and (tmp_path / "run/config.yaml").read_text() == before
+
+
 def test_a_fine_tune_does_not_inherit_the_stages(calm, tune, tmp_path):
     assert tune(calm.folder / "stage_1").status == 0 and not list(tmp_path.glob("run/stage_*"))
 

@@ -47,11 +47,12 @@ class Monitor:
         self._complained: set[str] = set()
 
     @contextmanager
-    def watching(self, step: int, total_steps: int) -> Iterator[None]:
+    def watching(self, step: int, total_steps: int, job_started: float) -> Iterator[None]:
+        """`training.max_minutes` counts from `job_started`, which may lie in an earlier stage."""
         self.dashboards = [it for it in self.dashboards if self._attempt(it.name, partial(it.open, step))]
         limit = self.trainer.config.training.max_steps
         self._steps_planned, self._steps_taken = min(total_steps, limit or total_steps) - step, 0
-        self._watched_since = time.monotonic()
+        self._watched_since, self._job_started = time.monotonic(), job_started
         self._bar = tqdm(
             initial=step,
             total=total_steps,
@@ -82,10 +83,10 @@ class Monitor:
         self._bar.update()
 
     def _end(self) -> str:
-        """When this job's last step is due, on the local clock. The pace so far includes validation."""
-        elapsed, limit = time.monotonic() - self._watched_since, self.trainer.config.training.max_minutes
-        seconds = elapsed / self._steps_taken * max(0, self._steps_planned - self._steps_taken)
-        seconds = min(seconds, max(0, 60 * limit - elapsed) if limit else _FURTHEST_END)
+        """When this stage's last step is due, on the local clock. The pace so far includes validation."""
+        now, limit = time.monotonic(), self.trainer.config.training.max_minutes
+        seconds = (now - self._watched_since) / self._steps_taken * max(0, self._steps_planned - self._steps_taken)
+        seconds = min(seconds, max(0, self._job_started + 60 * limit - now) if limit else _FURTHEST_END)
         form = "%H:%M" if seconds < 12 * 3600 else "%Y-%m-%d %H:%M"
         return time.strftime(form, time.localtime(time.time() + seconds))
 

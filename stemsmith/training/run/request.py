@@ -18,7 +18,7 @@ from stemsmith.config.loading import (
     resolve_config,
 )
 from stemsmith.config.schema import RUN, sections_of
-from stemsmith.config.stages import stages_of
+from stemsmith.config.stages import first_seed, stages_of
 from stemsmith.config.yaml_text import read_yaml
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.losses.table import LOSSES, check_loss, loss_coefs
@@ -87,11 +87,14 @@ def run_request(
             if key in RUN.fields and in_config.get(key) in (None, RUN.fields[key].default)
         }
         config = resolve_config(given or earlier, {**inherited, **overrides}, model_type, Hint.of_config(earlier))
-        if given and config.training.stages and (earlier.get("run") or {}).get("stage", 1) > 1:
+        is_later_stage = (earlier.get("run") or {}).get("stage", 1) > 1
+        if is_later_stage and config.training.stages and (given or "training.stages" in overrides):
             config = _at_stage_of(earlier, resolve_config(config, {"run.stage": 1}, model_type))
         elif source is not None and is_recipe(source) and _same_network(config, resolve_config(earlier)):
             # A recipe may have been tuned since the run began. The run goes on as it was.
             config = resolve_config(earlier, overrides, model_type)
+        if is_later_stage:
+            _keep_start_of_stage(config.run, earlier["run"])
     elif start:
         from stemsmith.published.opening import config_for, open_model
 
@@ -126,9 +129,18 @@ def _at_stage_of(earlier: Mapping[str, Any], first: ConfigDict) -> ConfigDict:
     run = earlier["run"]
     for config in stages_of(first):
         if config.run.stage == run["stage"]:
-            config.run.seed, config.run.start_check_point = run["seed"], run["start_check_point"]
+            config.run.seed = run["seed"]
             return config
     raise UserError(f"This run is in stage {run['stage']}, which the config lacks. Leave out --config_path to resume.")
+
+
+def _keep_start_of_stage(run: ConfigDict, earlier: Mapping[str, Any]) -> None:
+    """The repeated command's seed and start checkpoint were for the first stage, and this one has its own."""
+    if run.seed == first_seed(earlier["seed"], earlier["stage"]):
+        run.seed = earlier["seed"]
+    for key, field in RUN.fields.items():
+        if field.resume == "ignored":
+            run[key] = earlier.get(key, field.default)
 
 
 def _describes_no_type(config: Mapping[str, Any], model: Any) -> bool:
