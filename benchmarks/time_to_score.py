@@ -1,7 +1,7 @@
 """msst's best score on the test songs in 15 minutes, then the time that `starter` takes to reach it. Needs ../shared.
 
-msst trains the network of `bs_roformer_small` with its L1 loss, so this compares recipes and not only code. Name another
-of our recipes to time that one. Neither's time counts validation, and one scorer serves both.
+msst trains the network of `bs_roformer_small` with its L1 loss, so this compares recipes and not only code. Name
+another of our recipes to time that one. Neither's time counts validation, and one scorer serves both.
 """
 
 import contextlib

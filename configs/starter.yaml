@@ -1,4 +1,4 @@
-# The four-stem model that learnt most in our race on a CPU, for about 20 minutes on two cores. It is a conformer with a
+# The four-stem model that learnt most in our race on a CPU, for 15 to 30 minutes on two cores. It is a conformer with a
 # token for each frame. docs/learning.md has the race. With a GPU and days, see docs/musdb.md.
 audio:
   chunk_size: 45056
