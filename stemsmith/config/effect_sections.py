@@ -51,6 +51,11 @@ def unused_effect_settings(config: ConfigDict) -> Iterator[tuple[str, str]]:
         (only_sums_dry_files(config), of_stems, "--dataset_type 8 goes by the reverb section"),
         (not augmentations.enable, " ".join(switched), "augmentations.enable is off"),
         (not augmentations.get("mixup"), "augmentations.mixup_*", "augmentations.mixup is off"),
+        (
+            not augmentations.get("mastering"),
+            "augmentations.mastering_m??_lufs augmentations.mastering_release_*",
+            "augmentations.mastering is 0",
+        ),
         (not has_gains, "augmentations.loudness_*", "augmentations.loudness is off"),
         (not augmentations.get("chunk_size_augm"), "augmentations.chunk_size_m*", "chunk_size_augm is off"),
         (True, "augmentations.*_backend", "one MP3 encoder serves all"),

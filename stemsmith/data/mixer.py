@@ -56,6 +56,7 @@ class Mixer:
 
     def finish(self, stems: Stems, mixture: Audio, draft: Draft, marks_absent: bool) -> Example:
         """An output that is not among `stems` is silent. With `marks_absent`, it also stays out of the loss."""
+        stems, mixture = self.augmenter.master(stems, mixture, draft.rng)
         mixture = self.augmenter.mixture(self.degrader(mixture, self.config.audio.sample_rate, draft.rng), draft.rng)
         target = [stems[name][:, self.lead :] if name in stems else np.zeros_like(mixture) for name in self.outputs]
         if self.config.training.normalize:

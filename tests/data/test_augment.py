@@ -14,7 +14,14 @@ from numpy.random import default_rng
 
 from stemsmith import load_config
 from stemsmith.data.effects.augmenter import Augmenter
-from stemsmith.data.effects.table import AUGMENTATIONS, EXTRAS, MIXTURE_EFFECTS, STEM_AUGMENTATIONS, STEM_EFFECTS
+from stemsmith.data.effects.table import (
+    AUGMENTATIONS,
+    EXTRAS,
+    MASTERING,
+    MIXTURE_EFFECTS,
+    STEM_AUGMENTATIONS,
+    STEM_EFFECTS,
+)
 from stemsmith.data.loader import stream_batches
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import plain
@@ -307,7 +314,7 @@ def test_missing_extras_are_named_together_and_only_when_needed(monkeypatch):
 
 
 def test_every_effect_and_key_is_documented():
-    effects = STEM_EFFECTS | MIXTURE_EFFECTS
+    effects = STEM_EFFECTS | MIXTURE_EFFECTS | MASTERING
     manual = (ROOT / "docs/augmentations.md").read_text(encoding="utf-8")
     for effect, kind in effects.items():
         [row] = [line for line in manual.splitlines() if line.startswith(f"| `{effect}` |")]

@@ -10,7 +10,7 @@ from stemsmith.audio.arrays import Audio
 from stemsmith.data.effects.active import ActiveEffect, read_effects, require_extras
 from stemsmith.data.effects.own import DEFAULT_CHANCE, at_default_chance, read_own
 from stemsmith.data.effects.settings import augmentation, chunk_sizes, read_range, stem_sections
-from stemsmith.data.effects.table import FIRST_EFFECTS, MIXTURE_EFFECTS, ON_MIXTURE, STEM_EFFECTS, Range
+from stemsmith.data.effects.table import FIRST_EFFECTS, MASTERING, MIXTURE_EFFECTS, ON_MIXTURE, STEM_EFFECTS, Range
 from stemsmith.utils.fields import non_negative, plain
 from stemsmith.utils.own_code import Code
 
@@ -30,6 +30,7 @@ class Augmenter:
             for stem, sections in stem_sections(config).items()
         }
         self.mixture_effects = read_effects(for_mixture, top) | read_own(config, codes, top, ON_MIXTURE)
+        self.mastering = read_effects(MASTERING if settings.enable else {}, top)
         self.loudness = gains if settings.enable and settings.loudness else None
         has_mixup = settings.enable and augmentation(config, "mixup")
         self.mixup_probs = augmentation(config, "mixup_probs") if has_mixup else []
@@ -68,6 +69,14 @@ class Augmenter:
         layers = [audio, *(draw() for chance in self.mixup_probs if rng.random() < chance)]
         return np.mean([_with_gain(layer, self.mixup_loudness, rng) for layer in layers], axis=0)
 
+    def master(self, stems: dict[str, Audio], mixture: Audio, rng: Generator) -> tuple[dict[str, Audio], Audio]:
+        """By chance, limits the mixture. The stems get the same gain curve, so they still add up to it."""
+        for effect in self.mastering.values():
+            if effect.strikes(rng):
+                gain = effect(mixture, self.rate, rng)
+                stems, mixture = {name: audio * gain for name, audio in stems.items()}, mixture * gain
+        return stems, mixture
+
     def mixture(self, audio: Audio, rng: Generator) -> Audio:
         """Degrades the input alone, so that it is no longer quite the sum of the targets."""
         for effect in self.mixture_effects.values():
@@ -84,7 +93,7 @@ class Augmenter:
         notes = dict.fromkeys(self.by_default, f" (on every stem, at the default chance of {DEFAULT_CHANCE})")
         on_stems = [name + notes.get(name, "") for name in self.order if name in used]
         others = {"loudness": self.loudness, "mixup": self.mixup_loudness, "chunk_size_augm": self.chunk_sizes}
-        return [*on_stems, *(name for name, is_on in others.items() if is_on), *self.mixture_effects]
+        return [*on_stems, *(name for name, is_on in others.items() if is_on), *self.mastering, *self.mixture_effects]
 
     def _effects_of(self, stem: str) -> dict[str, ActiveEffect]:
         return self.stem_effects.get(stem.casefold(), self.stem_effects["all"])

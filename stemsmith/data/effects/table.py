@@ -132,6 +132,13 @@ STEM_EFFECTS = {
     "mute": Effect("augmentations:mute"),
 }
 MIXTURE_EFFECTS = {"mp3_compression_on_mixture": _transform("constant_mp3", {"bitrate_*": _BITRATE})}
+MASTERING = {
+    "mastering": Effect(
+        "mastering:gain_curve",
+        {"*_lufs": Range(within(-40, 0), -16, -7), "release_ms_*": Range(within(1, 5000), 30, 300)},
+    )
+}
+"""Its function returns a gain for each sample, which the mixture and every stem get alike."""
 ON_MIXTURE = "_on_mixture"
 """The ending that puts one of the user's own effects on the mixture."""
 
@@ -151,8 +158,8 @@ AUGMENTATIONS = Section(
         # The defaults of these four follow from other keys.
         **dict.fromkeys(("mixup_loudness_min", "mixup_loudness_max"), Field(non_negative)),
         **dict.fromkeys(("chunk_size_min", "chunk_size_max"), Field(integer())),
-        **dict.fromkeys(MIXTURE_EFFECTS, CHANCE),
-        **_fields_of(MIXTURE_EFFECTS),
+        **dict.fromkeys(MIXTURE_EFFECTS | MASTERING, CHANCE),
+        **_fields_of(MIXTURE_EFFECTS | MASTERING),
     },
 )
 
