@@ -31,7 +31,7 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
                 stack.enter_context(file_lock(stage / LOCK_NAME))
             (stage / _FILES).mkdir()
             yield stage / _FILES
-            for path in (stage / _FILES).iterdir():
+            for path in filter(Path.is_file, (stage / _FILES).iterdir()):
                 with path.open("r+b") as file:
                     flush(file)
             with file_lock(place.parent, _PATIENCE_SECONDS):

@@ -6,7 +6,20 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stemsmith import __version__
-from stemsmith.cli import check, compare, demo, ensemble, export, inference, models, prepare, selftest, train, valid
+from stemsmith.cli import (
+    audit,
+    check,
+    compare,
+    demo,
+    ensemble,
+    export,
+    inference,
+    models,
+    prepare,
+    selftest,
+    train,
+    valid,
+)
 from stemsmith.cli.flags import normalise, refuse_unknown
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.hardware import keep_freed_memory, skip_last_collection
@@ -14,6 +27,7 @@ from stemsmith.utils.log import log, log_to_console
 
 COMMANDS = {
     "prepare": prepare,
+    "audit": audit,
     "train": train,
     "check": check,
     "valid": valid,

@@ -25,17 +25,24 @@ def leaks(training: Sequence[Song], validation: Sequence[Song], instruments: Seq
     """By validation song, the training song that holds the same audio."""
     found: dict[str, str] = {}
     for name in instruments:
-        owners = [song for song in training if name in song.stems]
-        curves = [_decibels(song.stems[name].levels()) for song in owners]
-        firsts, places = np.cumsum([0, *map(len, curves)]), _Places(np.concatenate([np.zeros(0), *curves]))
-        for song in (it for it in validation if name in it.stems and it.name not in found):
-            stem = song.stems[name]
-            for own, theirs in places.like(stem.levels()):
-                owner = int(np.searchsorted(firsts, theirs, side="right")) - 1
-                if _sound_alike(stem, own, owners[owner].stems[name], theirs - int(firsts[owner])):
-                    found[song.name] = f"its {name} is that of {owners[owner].name}"
-                    break
+        for song, owner, _ in same_stems([song for song in validation if song.name not in found], training, name):
+            found[song.name] = f"its {name} is that of {owner.name}"
     return found
+
+
+def same_stems(songs: Sequence[Song], among: Sequence[Song], name: str) -> Iterator[tuple[Song, Song, float]]:
+    """Each song whose stem `name` is also in another song, with that one and the seconds by which it is later there."""
+    owners = [song for song in among if name in song.stems]
+    curves = [_decibels(song.stems[name].levels()) for song in owners]
+    firsts, places = np.cumsum([0, *map(len, curves)]), _Places(np.concatenate([np.zeros(0), *curves]))
+    spans = {id(owner): range(first, last) for owner, first, last in zip(owners, firsts, firsts[1:], strict=False)}
+    for song in (song for song in songs if name in song.stems):
+        stem = song.stems[name]
+        for own, place in places.like(stem.levels(), but=spans.get(id(song), range(0))):
+            owner = int(np.searchsorted(firsts, place, side="right")) - 1
+            if _sound_alike(stem, own, owners[owner].stems[name], theirs := place - int(firsts[owner])):
+                yield song, owners[owner], (theirs - own) / WINDOWS_A_SECOND
+                break
 
 
 def _decibels(levels: Levels) -> Levels:
@@ -49,8 +56,8 @@ class _Places:
         self._curve = curve
         self._trees: dict[int, tuple[KDTree, NDArray[np.intp]]] = {}
 
-    def like(self, levels: Levels) -> Iterator[tuple[int, int]]:
-        """The loudest window of a stem, with each window of the curve that may be the same."""
+    def like(self, levels: Levels, but: range) -> Iterator[tuple[int, int]]:
+        """The loudest window of a stem, with each window of the curve outside `but` that may be the same."""
         longest = min(len(levels) - 1, len(self._curve))  # the last window is seldom full
         if not (size := next((it for it in _PROBE_SIZES if it <= longest), 0)) or levels.max() < SILENCE:
             return
@@ -60,6 +67,7 @@ class _Places:
         tree, starts = self._tree(size)
         distances, nearest = tree.query(_shapes(probe, size)[0], _NEIGHBOURS, eps=0.5)
         near = starts[nearest[np.isfinite(distances)]]
+        near = near[(near + loudest - first < but.start) | (near + loudest - first >= but.stop)]
         misfits = (sliding_window_view(self._curve, size)[near] - probe).var(axis=1)  # a gain leaves it alone
         for place in near[np.argsort(misfits)[:_CANDIDATES]]:
             yield loudest, int(place) + loudest - first

@@ -85,7 +85,7 @@ def write_excerpts(
     gain = np.float32(_HEADROOM * gain_to_fit(sounds.values()))
     for name, audio in sounds.items():
         audio = resample(audio * gain, sample_rate, SAMPLE_RATE)
-        _write_mp3(report_folder / f"{name}.mp3", audio)
+        write_mp3(report_folder / f"{name}.mp3", audio)
         draw_bare_spectrogram(report_folder / f"{name}.jpg", audio, SAMPLE_RATE)
     with output_files([report_folder / folder / "excerpt.json"]) as [file]:
         file.write(json.dumps(excerpt).encode())
@@ -141,7 +141,7 @@ def worst_seconds(pairs: Blocks, sample_rate: int) -> list[tuple[int, int | None
     return starts
 
 
-def _write_mp3(path: Path, audio: Audio) -> None:
+def write_mp3(path: Path, audio: Audio) -> None:
     import av  # slow to import; it encodes several times as fast as libsndfile
 
     if not audio.size:  # resampled to nothing

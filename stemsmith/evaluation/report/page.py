@@ -30,11 +30,12 @@ class _Song(NamedTuple):
     """The stem that it opens on: the lowest as shown, among those below if there are any."""
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, *folders: Path, **values: Any) -> str:
+    """`folders` hold further templates."""
     import jinja2
 
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader([*folders, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

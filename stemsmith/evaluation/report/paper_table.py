@@ -26,9 +26,9 @@ class PaperTable(NamedTuple):
         return f"{self.title}\n{align(self.rows)}"
 
     def as_markdown(self) -> str:
-        head, *body = ([_in_markdown(cell) for cell in row] for row in self.rows)
+        head, *body = ([in_markdown(cell) for cell in row] for row in self.rows)
         rule = ["---", *["---:"] * (len(head) - 1)]
-        return f"{_in_markdown(self.title)}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
+        return f"{in_markdown(self.title)}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
 
     def as_latex(self) -> str:
         """It needs the package booktabs."""
@@ -96,7 +96,7 @@ def _spread(values: Sequence[float]) -> str:
     return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
 
 
-def _in_markdown(text: str) -> str:
+def in_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|~&$#@:])", r"\\\1", " ".join(text.split()))
 
 

@@ -1,0 +1,1 @@
+"""`stemsmith audit`: listens to what the stems of a dataset contain, and mends what is wrong."""
