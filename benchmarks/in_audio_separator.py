@@ -1,6 +1,6 @@
 """Runs exports in audio-separator 0.47, and compares its stems with ours. Needs ../shared, and FFmpeg on PATH.
 
-It takes two small recipes for vocals, with random weights, and any checkpoints that follow the first argument.
+It takes three small recipes for vocals, with random weights, and any checkpoints that follow the first argument.
 
 Its pins clash with those of the other peers, so it gets a folder of its own, which is the first argument:
 pip install --no-deps --target DIR audio-separator==0.47.0 "beartype<0.19" einops "rotary-embedding-torch<0.7" \\
@@ -35,10 +35,8 @@ def compare(checkpoint, home):
     expected.setdefault("instrumental", mixture - expected["vocals"])
 
     options = {"segment_size": 256, "override_model_segment_size": False, "batch_size": 1, "overlap": 1}
-    theirs = Separator(logging.ERROR, output_dir=home, model_file_dir=home, use_soundfile=True, mdxc_params=options)
-    # It loads only the names in its online list, so this stands in for that look-up.
-    files = [str(home / "model" / it) for it in ("model.ckpt", "config.yaml")]
-    theirs.download_model_files = lambda name: (name, "MDXC", name, *files)
+    folders = {"output_dir": home, "model_file_dir": home / "model"}
+    theirs = Separator(logging.ERROR, **folders, use_soundfile=True, mdxc_params=options)
     theirs.load_model("model.ckpt")
     middles = np.abs(np.arange(mixture.shape[1]) % chunk - chunk / 2) < chunk / 4
     for name in theirs.separate(str(write(home / "song.wav", mixture))):
@@ -58,7 +56,7 @@ if __name__ == "__main__":
     sys.path.append(sys.argv[1])
     logging.getLogger("stemsmith").disabled = True
     torch.manual_seed(0)
-    for source in "bs_roformer_small", "mel_band_roformer_small", *sys.argv[2:]:
+    for source in "bs_roformer_small", "mel_band_roformer_small", "mdx23c_small", *sys.argv[2:]:
         with tempfile.TemporaryDirectory() as folder:
             path = source if Path(source).exists() else with_random_weights(source, Path(folder, "a.ckpt"))
             print(source, *compare(path, Path(folder)), sep=" | ")

@@ -93,6 +93,10 @@ class FamilySpec(Spec):
     def complete_export(self, exported: Sections, config: "ConfigDict") -> None:
         """Add what MSST and audio-separator need spelt out."""
 
+    def uvr_type(self, config: "ConfigDict") -> str | None:
+        """What UVR calls this network. None unless both it and audio-separator build it with the same parameters."""
+        return None
+
     def loss_options(self, model: "ConfigDict") -> dict[str, Any]:
         """What the losses do otherwise for this type, as in MSST.
 

@@ -144,6 +144,15 @@ class BandSplitSpec(FamilySpec):
         count_chunk_in_frames(exported, config, config.model.stft_hop_length)
         front_ends.warn_of_export(config.model)
 
+    def uvr_type(self, config: "ConfigDict") -> str | None:
+        # audio-separator ignores these options, and builds what they give here.
+        fixed = {"mask_head": "mlp", "use_pope": False, "skip_connection": False, "frontend": "stft", "merge_frames": 1}
+        fixed |= {"mlp_expansion_factor": 4, "linear_transformer_depth": 0} if self.mel else {"mask_estimator_depth": 2}
+        is_plain = all(config.model.get(key, usual) in (usual, None) for key, usual in fixed.items())
+        if self.block != "roformer" or self.value_residuals or not is_plain:
+            return None
+        return "MelBand-Roformer" if self.mel else "BS-Roformer"
+
     def loss_options(self, model: "ConfigDict") -> dict[str, Any]:
         return {"coarse_hops": self.mel and self.block == "conformer"}
 

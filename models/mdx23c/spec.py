@@ -77,6 +77,9 @@ class MDX23CSpec(FamilySpec):
     def complete_export(self, exported: Sections, config: "ConfigDict") -> None:
         count_chunk_in_frames(exported, config, config.model.hop_length)
 
+    def uvr_type(self, config: "ConfigDict") -> str | None:
+        return "MDX23C"
+
     def recognises(self, shapes: Shapes) -> bool:
         return has_part(shapes, "encoder_blocks.0.tfc_tdf.")
 

@@ -1,4 +1,4 @@
-"""Write a model as bare weights and a config, which MSST loads too, and optionally as ONNX."""
+"""Write a model as bare weights and a config, which other tools load too, with a model card and optionally as ONNX."""
 
 import argparse
 import os
@@ -14,6 +14,7 @@ from stemsmith.utils.log import log, muted
 from stemsmith.utils.signals import on_stop_signal
 
 if TYPE_CHECKING:
+    from stemsmith.export.card_scores import CardScores
     from stemsmith.separation.separator import Separator
 
 USAGE = "%(prog)s --start_check_point PATH [PATH ...] --output DIR [more flags]"
@@ -28,7 +29,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="weights, a run folder for its best, or a published model; several are averaged",
     )
-    parser.add_argument("--output", metavar="DIR", required=True, help="gets model.ckpt and config.yaml")
+    parser.add_argument("--output", metavar="DIR", required=True, help="gets model.ckpt, config.yaml and README.md")
+    parser.add_argument(
+        "--scores", metavar="DIR", help="a report of valid.py, for the model card (default: the run's validation)"
+    )
+    parser.add_argument("--test_set", metavar="NAME", help="what the card calls the songs that were scored")
     parser.add_argument("--safetensors", action="store_true", help="write model.safetensors in its place")
     parser.add_argument("--fp16", action="store_true", help="half the size; model.onnx stays fp32")
     parser.add_argument("--onnx", action="store_true", help="also write model.onnx, and check it against torch")
@@ -49,6 +54,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from stemsmith.export.writing import Model, export
     from stemsmith.published.bags import read_bag
+    from stemsmith.published.lineage import record_published_base
     from stemsmith.separation.separator import load
 
     [folder] = as_paths(args.output)
@@ -59,17 +65,21 @@ def run(args: argparse.Namespace) -> int:
     def open_model(location: str | Path) -> "Separator":
         return load(location, args.config_path, "cpu", edit_model=args.edit_model, **options)
 
+    locations = _chosen(args, open_model)
+
     def models() -> Iterator[Model]:
-        for location in _chosen(args, open_model):
+        for location in locations:
             separator = open_model(location)
+            record_published_base(separator.config, location)
             _warn_if_no_gain(Path(args.lora_checkpoint_peft or location).expanduser(), separator)
             yield separator.model, separator.config
 
+    scores = _card_scores(args, locations)
     with on_stop_signal(_interrupt):
-        path = export(models(), folder, safetensors=args.safetensors, fp16=args.fp16, onnx=args.onnx)
+        path = export(models(), folder, safetensors=args.safetensors, fp16=args.fp16, onnx=args.onnx, scores=scores)
     if args.fp16 and args.onnx:
         log.info(f"--fp16 acts on {path.name} alone: model.onnx is in fp32.")
-    log.info(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB), with config.yaml beside it.")
+    log.info(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB), with config.yaml and a model card beside it.")
     return 0
 
 
@@ -85,6 +95,18 @@ def _chosen(args: argparse.Namespace, open_model: Callable[[Path], "Separator"])
     from stemsmith.export.best_average import best_average
 
     return best_average(as_paths(args.start_check_point)[0], as_paths(args.valid_path or []), open_model, args.device)
+
+
+def _card_scores(args: argparse.Namespace, locations: Sequence[str | Path]) -> "CardScores | None":
+    from stemsmith.export.card_scores import from_report, from_run
+
+    if args.scores:
+        return from_report(as_paths(args.scores)[0], args.test_set)
+    is_one_checkpoint = len(locations) == 1 and not args.lora_checkpoint_peft
+    scores = from_run(as_paths(locations[0])[0], args.test_set) if is_one_checkpoint else None
+    if args.test_set and not scores:
+        log.warning(*no_effect({"--test_set": "no run has scored these weights: give --scores"}))
+    return scores
 
 
 def _interrupt(_signal: int) -> NoReturn:

@@ -79,12 +79,21 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     tuning.add_argument("--checkpoint_exclude_prefixes", nargs="+", metavar="NAME", help="modules that start anew")
     _add_switch(tuning, "--load_only_compatible_weights", "refuse a checkpoint unless all of it fits")
 
-    teaching = parser.add_argument_group("distillation")
-    teaching.add_argument("--teacher", metavar="PATH", help="a model that makes stems for the unlabelled songs")
+    teaching = parser.add_argument_group("distillation and self-training")
+    teaching.add_argument(
+        "--teacher", metavar="PATH", help="a model that makes stems for the unlabelled songs, or `self` for this run's"
+    )
     teaching.add_argument("--teacher_config_path", metavar="YAML", help="its config, unless it holds its own")
     teaching.add_argument("--unlabelled_path", nargs="+", action="extend", metavar="DIR", help="plain audio files")
     teaching.add_argument(
         "--unlabelled_share", type=float, metavar="X", help="of the examples (default: 0.5, or 1 with no --data_path)"
+    )
+    _add_switch(teaching, "--remix_unlabelled", "remix its stems with each other and with real ones, as `self` does")
+    teaching.add_argument(
+        "--drop_doubtful", type=float, metavar="X", help="leave out this share of its stems, where it is least sure"
+    )
+    teaching.add_argument(
+        "--self_training_rounds", type=int, metavar="N", help="how often the run becomes its own teacher (default: 2)"
     )
 
     loss_flags.add_flags(parser)

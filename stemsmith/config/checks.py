@@ -11,11 +11,14 @@ from stemsmith.utils.errors import UserError
 DEFAULT_CHUNK_SECONDS = 8
 MADE_UP_REVERB = 8
 """The dataset type."""
+SELF = "self"
+"""As `--teacher`, it asks for self-training."""
 
 _WITH_A_START = ("source_stems", "checkpoint_exclude_prefixes", "train_lora_peft", "train_lora_loralib")
 _COMPANIONS = {
     **dict.fromkeys((*_WITH_A_START, "lora_checkpoint_peft"), "start_check_point"),
     **dict.fromkeys(("unlabelled_path", "unlabelled_share", "teacher_config_path"), "teacher"),
+    **dict.fromkeys(("remix_unlabelled", "drop_doubtful", "self_training_rounds"), "teacher"),
     "teacher": "unlabelled_path",
 }
 
@@ -97,6 +100,8 @@ def check_flags(config: ConfigDict, needs_folder: bool) -> None:
             raise UserError(f"--{flag} needs --{other} too.")
     if run.own_dataset:
         _check_own_dataset(config)
+    if run.teacher:
+        _check_teacher(config)
     if run.unlabelled_share is not None and run.unlabelled_share < 1 and not (run.data_path or run.own_dataset):
         raise UserError("An --unlabelled_share below 1 needs labelled songs. Give --data_path, or leave it out.")
     if run.lora_checkpoint_peft:
@@ -104,6 +109,22 @@ def check_flags(config: ConfigDict, needs_folder: bool) -> None:
         settled = ["source_stems", "checkpoint_exclude_prefixes", *(["freeze_layers"] if goes_on else [])]
         if clash := next((flag for flag in settled if run[flag]), None):
             raise UserError(f"--{clash} cannot change the adapter that --lora_checkpoint_peft gives. Leave one out.")
+
+
+def _check_teacher(config: ConfigDict) -> None:
+    run, is_self = config.run, config.run.teacher == SELF
+    if is_self and not (run.data_path or run.own_dataset):
+        raise UserError("--teacher self first trains on labelled songs. Give them as --data_path.")
+    if is_self and run.teacher_config_path:
+        raise UserError("--teacher self has the run's own config. Leave out --teacher_config_path.")
+    if run.self_training_rounds and not is_self:
+        raise UserError("--self_training_rounds is for --teacher self, as another teacher is never renewed.")
+    remixes = is_self if run.remix_unlabelled is None else run.remix_unlabelled
+    if remixes and (config.training.input or config.reverb.enable):
+        raise UserError(
+            "Remixing the teacher's stems would part each sound from its own reverb or noise. "
+            "Add --set run.remix_unlabelled=false, and leave out --remix_unlabelled."
+        )
 
 
 def _check_own_dataset(config: ConfigDict) -> None:

@@ -79,6 +79,8 @@ TRAINING = Section(
     {
         "model_type": Field(text),
         "own_edit": Field(keyword, resume=_is_same_edit),
+        "base_model": setting(text),
+        "base_licence": setting(text),
         "instruments": Field(several(stem_name), REQUIRED),
         "target_instrument": Field(stem_name),
         "input": setting(stem_name, affects="scores"),
@@ -222,6 +224,10 @@ RUN = Section(
         "teacher_config_path": _input_path(text),
         "unlabelled_path": _input_path(several(text)),
         "unlabelled_share": _ours(probability),
+        "remix_unlabelled": _ours(boolean),
+        "drop_doubtful": _ours(within(0, 0.9)),
+        "self_training_rounds": _ours(integer(1, 100)),
+        "self_training_round": _ours(integer(0), 0, resume="fixed"),
     }
 )
 

@@ -19,7 +19,7 @@ class DatasetType(NamedTuple):
         return "song" if self.layout == "songs" else "file"
 
 
-ALIGNED = 4
+REMIXED, ALIGNED = 1, 4
 DATASET_TYPES = {
     1: DatasetType("stems remixed across songs", remixes=True),
     2: DatasetType("remixed from a folder for each stem", "stem folders", remixes=True),

@@ -39,7 +39,11 @@ class SongExamples:
 
     def __getitem__(self, index: int) -> Example:
         draft = self.mixer.begin(index, self.batch)
-        stems, mixture = self._remixed(draft) if self.kind.remixes else self._aligned(index, draft)
+        if self.kind.remixes:
+            stems = self.remix(self.instruments, draft)
+            mixture = total(list(stems.values()))
+        else:
+            stems, mixture = self._aligned(index, draft)
         return self.mixer.finish(stems, mixture, draft, marks_absent=self.kind.balances)
 
     def notes(self) -> list[str]:
@@ -47,7 +51,8 @@ class SongExamples:
         quiet = [f"{stem} in {song.name}" if stem else song.name for stem, song in left_out]
         return [f"Left out, as no chunk reaches audio.min_mean_abs: {some_of(quiet, 20)}."] if quiet else []
 
-    def _remixed(self, draft: Draft) -> tuple[Stems, Audio]:
+    def remix(self, names: Sequence[str], draft: Draft) -> Stems:
+        """Each of these stems from a place of its own, augmented."""
         augmenter = self.mixer.augmenter
 
         def cut(name: str) -> Audio:
@@ -56,9 +61,8 @@ class SongExamples:
         def another(name: str) -> Audio:
             return augmenter.stem(cut(name), name, draft.rng)
 
-        stems = self.mixer.augment({name: cut(name) for name in self.instruments}, draft.rng)
-        stems = {name: augmenter.mixup(audio, partial(another, name), draft.rng) for name, audio in stems.items()}
-        return stems, total(list(stems.values()))
+        stems = self.mixer.augment({name: cut(name) for name in names}, draft.rng)
+        return {name: augmenter.mixup(audio, partial(another, name), draft.rng) for name, audio in stems.items()}
 
     def _aligned(self, index: int, draft: Draft) -> tuple[Stems, Audio]:
         pools = list(self.pools.values())

@@ -40,15 +40,15 @@ def keys_with_paths(config: ConfigDict) -> list[str]:
 def _portable(name: str, section: Any) -> Any:
     if isinstance(section, dict):
         section = {key: value for key, value in section.items() if not properties_of(f"{name}.{key}").locates}
-    return _without_folders(section)
+    return without_folders(section)
 
 
-def _without_folders(value: Any) -> Any:
+def without_folders(value: Any) -> Any:
     """A user's own network may take a file under any key, and may need that key. So the file's name stays."""
     if isinstance(value, dict):
-        return {key: _without_folders(part) for key, part in value.items()}
+        return {key: without_folders(part) for key, part in value.items()}
     if isinstance(value, (list, tuple)):
-        return type(value)(map(_without_folders, value))
+        return type(value)(map(without_folders, value))
     return PureWindowsPath(value).name if isinstance(value, str) and _ABSOLUTE_PATH.match(value) else value
 
 

@@ -1,5 +1,6 @@
-"""Writes a model as the rest of the field reads it: bare weights, a config that MSST loads, and ONNX."""
+"""Writes a model as the field reads it: bare weights, a config that MSST loads, a model card, and ONNX."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,8 +11,12 @@ from stemsmith.checkpoints.files import write_safetensors, write_tensors
 from stemsmith.checkpoints.meaning import changes_between
 from stemsmith.checkpoints.weights import difference
 from stemsmith.config.yaml_text import dump_yaml
+from stemsmith.export.apps import app_files
+from stemsmith.export.card import CARD, model_card
+from stemsmith.export.card_scores import CardScores
 from stemsmith.export.msst_config import for_msst, keys_with_paths
 from stemsmith.export.onnx_export import ONNX_FILES, require_onnx, write_onnx
+from stemsmith.models.factory import has_own_network, spec_for
 from stemsmith.models.spec import tables_in
 from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.files import write_text
@@ -22,7 +27,13 @@ Model = tuple[nn.Module, ConfigDict]
 
 
 def export(
-    models: Iterable[Model], folder: Path, *, safetensors: bool = False, fp16: bool = False, onnx: bool = False
+    models: Iterable[Model],
+    folder: Path,
+    *,
+    safetensors: bool = False,
+    fp16: bool = False,
+    onnx: bool = False,
+    scores: CardScores | None = None,
 ) -> Path:
     """Several models are averaged, and for `onnx` the first is given that mean. Returns the file of weights."""
     name = "model.safetensors" if safetensors else "model.ckpt"
@@ -36,6 +47,11 @@ def export(
             raise UserError(f"The export would hold NaN or infinity, in {some_of(broken, 2)}. {advice}")
         (write_safetensors if safetensors else write_tensors)(stage / name, weights)
         write_text(stage / "config.yaml", dump_yaml(for_msst(config), tag_tuples=True))
+        for companion, text in _companions(folder, stage / name, model, config, scores).items():
+            if os.path.lexists(folder / companion):
+                log.warning(f"{folder / companion} is there already, and stays as it is.")
+            else:
+                write_text(stage / companion, text)
         if onnx:
             model.load_state_dict(mean)
             agreement = write_onnx(model, config, stage)
@@ -48,6 +64,16 @@ def export(
     if keys := keys_with_paths(config):
         log.info(f"config.yaml leaves out this machine's paths, in {', '.join(keys)}. To use them, give them by --set.")
     return folder / name
+
+
+def _companions(
+    folder: Path, weights: Path, model: nn.Module, config: ConfigDict, scores: CardScores | None
+) -> dict[str, str]:
+    """By file name, the model card and what other apps need."""
+    is_portable = weights.suffix == ".ckpt" and not has_own_network(config)
+    uvr_type = spec_for(config.training.model_type).uvr_type(config) if is_portable else None
+    uvr_hash, texts = app_files(weights, uvr_type) if uvr_type else (None, {})
+    return {CARD: model_card(folder.resolve().name, model, config, weights.name, scores, uvr_hash), **texts}
 
 
 def average(models: Iterable[Model]) -> tuple[dict[str, Tensor], Model]:

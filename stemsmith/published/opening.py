@@ -62,7 +62,7 @@ def config_for(
     if source is None and checkpoint.config is not None:
         source = shareable(checkpoint.config)
     if source is None:
-        if (file := _config_file(checkpoint)) is None:
+        if (file := config_file(checkpoint)) is None:
             raise UserError(f"{checkpoint.path} holds weights but no config. Give its YAML file with --config_path.")
         log.info(f"Using the config {file}.")
         source = shareable(read_config(file))
@@ -71,7 +71,7 @@ def config_for(
 
 def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:
     """The network and stems that the weights were trained with, and the file that says so."""
-    file = None if checkpoint.config else _config_file(checkpoint, needed=False)
+    file = None if checkpoint.config else config_file(checkpoint, needed=False)
     try:
         with muted():
             written = read_config(file) if file else checkpoint.config or {}
@@ -94,7 +94,7 @@ def _hint(checkpoint: Checkpoint) -> Hint:
     return Hint.of_weights(shapes_of(checkpoint.weights))
 
 
-def _config_file(checkpoint: Checkpoint, needed: bool = True) -> Path | None:
+def config_file(checkpoint: Checkpoint, needed: bool = True) -> Path | None:
     if checkpoint.address and (published := published_config(checkpoint.address, needed)):
         return published
     weights = checkpoint.path

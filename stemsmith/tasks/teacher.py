@@ -20,6 +20,7 @@ from stemsmith.audio.writing import write_audio
 from stemsmith.checkpoints.migrations import former_song_digest, former_teacher_name, in_use
 from stemsmith.checkpoints.weights import model_fingerprint
 from stemsmith.config.loading import separation_method
+from stemsmith.config.stages import is_self_taught, stage_folder
 from stemsmith.config.stems import output_stems
 from stemsmith.data.index.file_index import Indexed, index_files
 from stemsmith.data.index.layouts import Source
@@ -49,7 +50,7 @@ class TeacherSongs(SongIndex):
 
 
 def label_by_teacher(config: ConfigDict, device: torch.device, ranks: Ranks, most: int | None = None) -> TeacherSongs:
-    songs = ranks.on_all(lambda: _plain_songs(config)[:most])
+    songs = ranks.on_all(lambda: unlabelled_songs(config)[:most])
     teacher = ranks.on_all(lambda: _Teacher(config, device))
     missing = [song for song in songs if not teacher.has_split(song)]
     ranks.gather(None)  # all have looked before any writes, so their shares agree
@@ -64,7 +65,7 @@ def label_by_teacher(config: ConfigDict, device: torch.device, ranks: Ranks, mos
     return TeacherSongs(unlabelled, notes, parts=teacher.parts, teacher=teacher.traits)
 
 
-def _plain_songs(config: ConfigDict) -> list[Path]:
+def unlabelled_songs(config: ConfigDict) -> list[Path]:
     """Every audio file. Of a folder that holds a mixture, only that."""
     stems, songs = {stem_key(name) for name in config.training.instruments}, []
     for root in as_paths(config.run.unlabelled_path):
@@ -80,10 +81,19 @@ def _plain_songs(config: ConfigDict) -> list[Path]:
     return list(dict.fromkeys(songs))
 
 
+def _location(config: ConfigDict) -> str | Path:
+    """A round of self-training is taught by the weights that it starts from, also once its folder has been moved."""
+    run = config.run
+    if not is_self_taught(config):
+        return run.teacher
+    moved = as_paths(run.results_path)[0] / stage_folder(run.stage - 1) / Path(run.start_check_point).name
+    return moved if moved.is_file() else run.start_check_point
+
+
 class _Teacher:
     def __init__(self, config: ConfigDict, device: torch.device) -> None:
         try:
-            self.separator = load(config.run.teacher, config.run.teacher_config_path, device)
+            self.separator = load(_location(config), config.run.teacher_config_path, device)
         except UserError as error:
             cause = str(error).replace("--config_path", "--teacher_config_path")
             if "edit_model" in cause:  # That flag and --model_type are the student's.

@@ -13,6 +13,7 @@ import torch
 
 from stemsmith.audio.writing import write_audio
 from stemsmith.config.loading import planned_ranks, separation_chunk
+from stemsmith.config.stages import stages_left
 from stemsmith.config.stems import output_stems
 from stemsmith.data import audit
 from stemsmith.data.batches import collate
@@ -129,7 +130,7 @@ def _trial(setup: Setup) -> str:
         f"Its examples take one worker {loading:.2f} s"
         + (", so raise --num_workers." if each > 1.1 * stepping else "."),
         f"A validation takes about {duration(validating)}.",
-        ("This stage" if settings.stages else "The whole run")
+        ("This stage" if stages_left(config) else "The whole run")
         + f", of {steps:,.0f} steps, takes about {duration(total)}.",
     ]
     return "\n".join(lines)

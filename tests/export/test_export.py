@@ -108,7 +108,8 @@ def test_a_model_at_a_url_is_fine_tuned_and_its_token_is_stored_nowhere(tune, ba
 
 
 def names_in(folder):
-    return sorted(path.name for path in folder.iterdir())
+    """Less the JSON files for other apps."""
+    return sorted(path.name for path in folder.iterdir() if path.suffix != ".json")
 
 
 @pytest.mark.parametrize(
@@ -147,7 +148,7 @@ def test_of_two_exports_at_once_the_slower_is_refused(base, tmp_path):
 
     with pytest.raises(stemsmith.UserError, match="already holds"):
         export(overtaken(), out)
-    assert names_in(out.parent) == ["out"] and names_in(out) == ["config.yaml", "model.ckpt"]
+    assert names_in(out.parent) == ["out"] and names_in(out) == ["README.md", "config.yaml", "model.ckpt"]
     assert torch.equal(output_of(model_in(out)), output_of(quick.model))
 
 

@@ -105,7 +105,7 @@ def test_an_average_exports_and_the_example_in_the_docs_separates_with_it(cli, t
     settings = "inference.normalize=true", "inference.chunk_size=5000", "inference.num_overlap=3"
     outcome = cli("export", "--onnx", "--start_check_point", *paths, "--output", out, "--set", *settings)
     assert outcome.status == 0 and "agrees with torch" in outcome.out and not outcome.err
-    assert sorted(it.name for it in out.iterdir()) == ["config.yaml", "model.ckpt", "model.onnx"]
+    assert sorted(it.name for it in out.glob("model.*")) == ["model.ckpt", "model.onnx"]
     assert ROOT.name.encode() + b"/stemsmith" not in (out / "model.onnx").read_bytes()
 
     session, separator = onnxruntime.InferenceSession(out / "model.onnx"), stemsmith.load(out, device="cpu")

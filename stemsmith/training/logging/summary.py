@@ -5,6 +5,7 @@ from torch import nn
 
 from stemsmith.checkpoints.lora.layers import Lora
 from stemsmith.config.loading import global_batch
+from stemsmith.config.stages import stages_left
 from stemsmith.config.stems import degradations_on, output_stems
 from stemsmith.data.effects.augmenter import Augmenter
 from stemsmith.data.index.songs import SongIndex
@@ -33,10 +34,11 @@ def summarise_run(trainer: Trainer, weights: str, datasets: Datasets, workers: i
     plateau = "slowing on a plateau" + (f" (now at {scale:.3g} of the rate below)" if scale != 1 else "")
     chunk_seconds = audio.chunk_size / audio.sample_rate
     emulated = "" if has_fast(trainer.precision, trainer.device) else ", emulated here: fp32 would be faster"
-    stages = config.run.stage + len(settings.stages or ())
+    stages = config.run.stage + stages_left(config)
     rows = {
         "model": f"{settings.model_type}: {', '.join(output_stems(config))}",
         "weights": weights,
+        "base": settings.base_model and f"{settings.base_model}, licence: {settings.base_licence or 'none on record'}",
         "parameters": _parameters(trainer.model) + (", sharded" if trainer.replica.shards else ""),
         "frozen": _frozen(trainer.model) if trainer.frozen else "",
         "LoRA": _adapters(adapters.lora) if adapters else "",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from stemsmith.config.stages import next_stage
+from stemsmith.config.stages import next_stage, stage_folder
 from stemsmith.config.yaml_text import dump_yaml, read_yaml
 from stemsmith.utils.fields import plain
 from stemsmith.utils.files import make_output_folder, write_text
@@ -24,7 +24,7 @@ _OF_A_STAGE = (
 def hand_over(folder: Path, config: ConfigDict, weights: Path) -> ConfigDict:
     """Returns the next stage's config, which starts from `weights` in their new place."""
     following = next_stage(config)
-    following.run.start_check_point = str(_place_of(folder, config.run.stage).absolute() / weights.name)
+    following.run.start_check_point = str(folder.absolute() / stage_folder(config.run.stage) / weights.name)
     write_text(folder / NEXT_CONFIG, dump_yaml(plain(following)))
     finish_handover(folder)
     return following
@@ -34,12 +34,8 @@ def finish_handover(folder: Path) -> None:
     if not (folder / NEXT_CONFIG).is_file():
         return
     with lock_folder(folder):
-        place = make_output_folder(_place_of(folder, read_yaml(folder / NEXT_CONFIG)["run"]["stage"] - 1))
+        place = make_output_folder(folder / stage_folder(read_yaml(folder / NEXT_CONFIG)["run"]["stage"] - 1))
         for pattern in _OF_A_STAGE:
             for path in sorted(folder.glob(pattern)):
                 path.replace(place / path.name)
         (folder / NEXT_CONFIG).replace(folder / "config.yaml")
-
-
-def _place_of(folder: Path, stage: int) -> Path:
-    return folder / f"stage_{stage}"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from stemsmith.config.stages import stages_left
 from stemsmith.training.logging.wandb_log import WandbLog
 from stemsmith.training.progress import Progress, best_few
 from stemsmith.training.run.folder import RunFolder
@@ -35,7 +36,7 @@ class Run:
 
 
 def has_next_stage(config: ConfigDict, stopped_by: str | None) -> bool:
-    return bool(config.training.stages) and stopped_by in (None, "training.early_stop")
+    return stages_left(config) > 0 and stopped_by in (None, "training.early_stop")
 
 
 def conclude(

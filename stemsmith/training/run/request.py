@@ -18,7 +18,7 @@ from stemsmith.config.loading import (
     resolve_config,
 )
 from stemsmith.config.schema import RUN, sections_of
-from stemsmith.config.stages import first_seed, stages_of
+from stemsmith.config.stages import first_seed, is_self_taught, stages_of
 from stemsmith.config.yaml_text import read_yaml
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.losses.table import LOSSES, check_loss, loss_coefs
@@ -38,6 +38,9 @@ from stemsmith.utils.own_code import OwnCode
 
 if TYPE_CHECKING:
     from stemsmith.training.logging.wandb_log import WandbOptions
+
+_OF_THE_BASE = ("training.base_model", "training.base_licence")
+_FIRST_STAGE = {"run.stage": 1, "run.self_training_round": 0}
 
 
 class Request(NamedTuple):
@@ -86,26 +89,30 @@ def run_request(
             for key, value in (earlier.get("run") or {}).items()
             if key in RUN.fields and in_config.get(key) in (None, RUN.fields[key].default)
         }
+        # These keys come from the start checkpoint, so a config that is given again lacks them.
+        inherited |= {key: it for key, it in dotted_items(earlier) if key in _OF_THE_BASE and it}
         config = resolve_config(given or earlier, {**inherited, **overrides}, model_type, Hint.of_config(earlier))
         is_later_stage = (earlier.get("run") or {}).get("stage", 1) > 1
         if is_later_stage and config.training.stages and (given or "training.stages" in overrides):
-            config = _at_stage_of(earlier, resolve_config(config, {"run.stage": 1}, model_type))
+            config = _at_stage_of(earlier, resolve_config(config, _FIRST_STAGE, model_type))
         elif source is not None and is_recipe(source) and _same_network(config, resolve_config(earlier)):
             # A recipe may have been tuned since the run began. The run goes on as it was.
             config = resolve_config(earlier, overrides, model_type)
         if is_later_stage:
             _keep_start_of_stage(config.run, earlier["run"])
     elif start:
+        from stemsmith.published.lineage import record_base
         from stemsmith.published.opening import config_for, open_model
 
-        described = open_model(str(start), adapter).described
+        base, _, described = open_model(str(start), adapter)
         if given is None:  # The stages that were left of the start's run are not this one's.
             overrides = {"training.stages": None} | overrides
         config = config_for(described, given, model_type, overrides)
+        record_base(config, base)
         if given is None and own.task is None:
             _forget_lost_terms(config, described.config or {}, overrides)
-    elif given:
-        config = resolve_config(given, overrides, model_type)
+    elif given:  # Random weights have no base, though the config of a fine-tune names one.
+        config = resolve_config(given, dict.fromkeys(_OF_THE_BASE) | overrides, model_type)
     else:
         no_run = f"There is no run to resume in {results_path or '--results_path'}. " if resume else ""
         raise UserError(f"{no_run}A new run needs --config_path: a YAML file, or a recipe: {some_of(recipes())}.")
@@ -114,6 +121,8 @@ def run_request(
         check_flags(config, needs_folder)
         _check_data_flags(config.run)
     _check_sharding(config)
+    if is_self_taught(config) and has_own_network(config):
+        raise UserError("--teacher self needs a plain built-in network, as a teacher is given none of your own code.")
     for key, address in config.run.items():
         if RUN.fields[key].locates == "input" and isinstance(address, str) and "://" in address:
             config.run[key] = _safe_to_store(address)
