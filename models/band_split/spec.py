@@ -14,7 +14,7 @@ from stemsmith.models.options import (
     settle_channels,
     settle_outputs,
 )
-from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
+from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, Weights, count_matches, has_part
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import REQUIRED, Field, Section, boolean, choice, fraction, integer, setting, several
 
@@ -155,6 +155,11 @@ class BandSplitSpec(FamilySpec):
 
     def loss_options(self, model: "ConfigDict") -> dict[str, Any]:
         return {"coarse_hops": self.mel and self.block == "conformer"}
+
+    def convert_weights(self, weights: Weights, network: "nn.Module", trained: "ConfigDict | None") -> Weights:
+        from stemsmith.models.band_split.rotary_tables import with_frequencies
+
+        return with_frequencies(weights, network)
 
     def recognises(self, shapes: Shapes) -> bool:
         has = partial(has_part, shapes)

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from stemsmith.published.catalogue import Published, catalogue, nearest_names
+from stemsmith.published.catalogue import NO_LICENCE, Published, catalogue, nearest_names
 from stemsmith.utils.digest import sha256_of
-from stemsmith.utils.downloads.cache import cache_path, fetch, local_file
+from stemsmith.utils.downloads.cache import cache_path, cached, fetch, first_that_works, local_file
 from stemsmith.utils.downloads.http import Remote, is_address, without_secrets
 from stemsmith.utils.downloads.hub import NotOnHub, find_on_hub, split_address
 from stemsmith.utils.errors import UserError
@@ -36,7 +36,8 @@ def published_config(location: PathLike, needed: bool = True) -> Path | None:
     model = named_model(location)
     if model and model.config:
         try:
-            return local_file(model.config)
+            at_hand = cached([*model.config_addresses, model.former_config]) if is_address(model.config) else None
+            return at_hand or first_that_works(model.config_addresses)
         except UserError as error:
             if needed:
                 raise UserError(f"The config of {model.name}: {error} Or give it with --config_path.") from None
@@ -59,6 +60,10 @@ def published_config(location: PathLike, needed: bool = True) -> Path | None:
     return None
 
 
+def downloaded_weights(model: Published) -> Path | None:
+    return cached([*model.weight_addresses, model.former_weights], model.sha256)
+
+
 def _may_be_a_name(text: str) -> bool:
     return bool(re.fullmatch(r"[\w-]+", text)) and not os.path.exists(text)  # noqa: PTH110 (pathlib raises on odd names)
 
@@ -70,8 +75,8 @@ def _weights_of(model: Published) -> Path:
             "and give the files as --start_check_point and --config_path."
         )
     by = f" by {', '.join(model.authors)}," if model.authors else ""
-    log.info(f"{model.name} is{by} from {without_secrets(model.weights)}. Its licence is its author's.")
-    path = local_file(model.weights, model.sha256)
+    log.info(f"{model.name} is{by} from {without_secrets(model.weights)}. Its licence: {model.licence or NO_LICENCE}.")
+    path = downloaded_weights(model) or first_that_works(model.weight_addresses, model.sha256)
     if model.sha256 and not is_address(model.weights) and path.is_file() and sha256_of(path) != model.sha256:
         raise UserError(f"{path} does not have the SHA-256 that the catalogue gives for {model.name}. Check both.")
     return path

@@ -15,6 +15,7 @@ from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import REQUIRED, Field, boolean, integer, keyword, parse_field, several, text, within
 
 SHIPPED = Path(str(resources.files("stemsmith.configs")), "published", "catalogue.yaml")
+NO_LICENCE = "none is stated"
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,24 @@ class Published:
     note: str | None
     licence: str | None
     weights: str
+    mirrors: list[str]
     config: str | None
+    config_mirrors: list[str]
+    former_weights: str | None
+    former_config: str | None
+    """Addresses that are dead, or may have a new owner. They are never asked, but what came from them is still used."""
     sha256: str | None
     bytes: int | None
     needs_browser: bool
     scores: list[Score]
+
+    @property
+    def weight_addresses(self) -> list[str]:
+        return [self.weights, *self.mirrors]
+
+    @property
+    def config_addresses(self) -> list[str]:
+        return [*filter(None, [self.config]), *self.config_mirrors]
 
     @property
     def words(self) -> str:
@@ -52,6 +66,12 @@ def _sha256(value: Any) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", digest := keyword(value)):
         raise ValueError("64 hexadecimal digits")
     return digest
+
+
+def _address(value: Any) -> str:
+    if not is_address(address := text(value)):
+        raise ValueError("an address that begins with hf://, https:// or http://")
+    return address
 
 
 def _score(value: Any) -> Score:
@@ -71,7 +91,11 @@ _FIELDS = {
     "note": Field(text),
     "licence": Field(text),
     "weights": Field(text, REQUIRED),
+    "mirrors": Field(several(_address), []),
     "config": Field(text),
+    "config_mirrors": Field(several(_address), []),
+    "former_weights": Field(_address),
+    "former_config": Field(_address),
     "sha256": Field(_sha256),
     "bytes": Field(integer()),
     "needs_browser": Field(boolean, False),
@@ -116,6 +140,10 @@ def _entry(name: str, values: Any, file: Path) -> Published:
     if not values.get("weights"):
         raise UserError(f"{file}: {name} has no weights. Add their address.")
     fields = {key: parse_field(f"{file}: {name}.{key}", field, values.get(key)) for key, field in _FIELDS.items()}
+    if fields["mirrors"] and not fields["sha256"]:
+        raise UserError(f"{file}: {name} has mirrors, and no sha256 to show that they hold the same file. Add it.")
+    if fields["mirrors"] and fields["weights"].lower().endswith((".yaml", ".yml")):
+        raise UserError(f"{file}: {name} is a bag, whose members have no hash, so it can have no mirrors.")
     for key in "weights", "config":
         if fields[key] and not is_address(fields[key]):
             fields[key] = str(file.parent / Path(fields[key]).expanduser())

@@ -15,12 +15,13 @@ from stemsmith.config.msst_layout import MSST_KEYS, OWN_SECTIONS
 from stemsmith.config.schema import keys_of_the_weights
 from stemsmith.models.factory import CUSTOM, Hint
 from stemsmith.models.unsupported import refuse_weights
-from stemsmith.published.addresses import locate, published_config
+from stemsmith.published.addresses import locate, named_model, published_config
 from stemsmith.published.bags import read_bag
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.files import PathLike
 from stemsmith.utils.imports import is_import_path
 from stemsmith.utils.log import log, muted
+from stemsmith.utils.names import dotted_items
 
 
 class ModelFiles(NamedTuple):
@@ -66,7 +67,16 @@ def config_for(
             raise UserError(f"{checkpoint.path} holds weights but no config. Give its YAML file with --config_path.")
         log.info(f"Using the config {file}.")
         source = shareable(read_config(file))
-    return resolve_config(source, overrides, model_type, _hint(checkpoint))
+    config = resolve_config(source, overrides, model_type, _hint(checkpoint))
+    is_published = given is None and checkpoint.address and named_model(checkpoint.address)
+    if (
+        is_published
+        and config.inference.num_overlap == 1
+        and "inference.num_overlap" not in dict(dotted_items(overrides or {}))
+    ):
+        config.inference.num_overlap = 2
+        log.info("Its config's inference.num_overlap of 1 would leave seams between the chunks, so 2 is used.")
+    return config
 
 
 def trained_config(checkpoint: Checkpoint) -> tuple[ConfigDict, Path] | None:

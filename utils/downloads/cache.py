@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -35,6 +35,28 @@ def local_file(address: str, sha256: str | None = None) -> Path:
         return Remote(without_secrets(address), address, sha256)
 
     return fetch(cache_path(address), find, sha256) if is_address(address) else Path(address)
+
+
+def cached(addresses: Iterable[str | None], sha256: str | None = None) -> Path | None:
+    """The intact download of the first address that has one."""
+    paths = (cache_path(address) for address in addresses if address and is_address(address))
+    return next((path for path in paths if is_intact(path, sha256)), None)
+
+
+def first_that_works(addresses: Sequence[str], sha256: str | None = None) -> Path:
+    """Tries several addresses of one file in turn."""
+    errors = []
+    for address in addresses:
+        try:
+            return local_file(address, sha256)
+        except UserError as error:
+            errors.append(error)
+            if len(errors) < len(addresses):
+                log.warning(f"{error} Trying the next address.")
+    if len(errors) > 1:
+        log.warning(errors[-1])
+        raise UserError(f"None of {len(errors)} addresses works. The first: {errors[0]}")
+    raise errors[0]
 
 
 def fetch(path: Path, find: Callable[[], Remote], sha256: str | None = None) -> Path:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import requests
 from tqdm import tqdm
@@ -19,7 +20,7 @@ _TIMEOUT_SECONDS = 30
 
 
 class Unreachable(UserError):
-    """No answer came, so nothing is known about the file."""
+    """No usable answer came, so nothing is known about the file."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class Remote:
     url: str = field(repr=False)
     sha256: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+class Stated(NamedTuple):
+    """What a server says of a file, where it does."""
+
+    size: int | None
+    sha256: str | None
 
 
 def is_address(text: str) -> bool:
@@ -53,9 +61,26 @@ def download(remote: Remote, partial: Path) -> str:
     return digest
 
 
+def ask(url: str) -> Stated:
+    """No byte of the file is fetched. A plain server's ETag need not be a hash, so only the Hub's header counts."""
+    remote = Remote(without_secrets(url), url)
+    with _request(remote, 0, "HEAD") as response:
+        if response.status_code != 200:
+            raise refusal(remote.name, response.status_code)
+        if response.headers.get("Content-Type", "").startswith("text/html"):
+            raise UserError(f"{remote.name} gives a web page, not a file.")
+        tags = (answer.headers.get("X-Linked-Etag") for answer in (*response.history, response))
+        return Stated(_size(response), next(filter(None, map(as_sha256, tags)), None))
+
+
+def as_sha256(etag: str | None) -> str | None:
+    return match[1] if (match := re.fullmatch(r'"?([0-9a-f]{64})"?', etag or "")) else None
+
+
 def refusal(name: str, status: int) -> UserError:
     advice = {401: "Check your access to it.", 403: "Check your access to it.", 404: "Check the address."}
-    return UserError(f"Cannot download {name}: the server answers {status}. {advice.get(status, 'Try again later.')}")
+    kind = UserError if status in (*advice, 410) else Unreachable  # Any other answer says nothing about the file.
+    return kind(f"Cannot download {name}: the server answers {status}. {advice.get(status, 'Try again later.')}")
 
 
 def _transfer(remote: Remote, partial: Path) -> bool:
@@ -86,11 +111,11 @@ def _transfer(remote: Remote, partial: Path) -> bool:
     return start > 0
 
 
-def _request(remote: Remote, start: int) -> requests.Response:
+def _request(remote: Remote, start: int, method: str = "GET") -> requests.Response:
     headers = {**remote.headers, "Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     # The library's errors quote the whole URL, so they are neither shown nor chained.
     try:
-        return requests.get(remote.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        return requests.request(method, remote.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
     except ValueError:
         raise UserError("The download's URL is not valid. Check it, and percent-encode any password.") from None
     except requests.RequestException as error:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stemsmith.utils.downloads.http import Remote, Unreachable, refusal
+from stemsmith.utils.downloads.http import Remote, Stated, Unreachable, as_sha256, refusal
 from stemsmith.utils.errors import UserError
 
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
@@ -35,9 +35,18 @@ def find_on_hub(address: str, sha256: str | None = None) -> Remote:
     with _no_telemetry(), _explained(address, repo):
         found = hub.get_hf_file_metadata(hub.hf_hub_url(repo, file))
         headers = build_hf_headers()
-    stated = found.etag if re.fullmatch(r"[0-9a-f]{64}", found.etag or "") else None
+    stated = as_sha256(found.etag)
     # By commit, so that a push in between cannot part the file from its hash.
     return Remote(address, hub.hf_hub_url(repo, file, revision=found.commit_hash), sha256 or stated, headers)
+
+
+def ask_hub(address: str) -> Stated:
+    import huggingface_hub as hub
+
+    repo, file = split_address(address)
+    with _no_telemetry(), _explained(address, repo):
+        found = hub.get_hf_file_metadata(hub.hf_hub_url(repo, file))
+    return Stated(found.size, as_sha256(found.etag))
 
 
 @contextmanager
