@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from stemsmith.config.loading import build_model, load_config
     from stemsmith.evaluation.validation import validate
     from stemsmith.models.spec import Spec
+    from stemsmith.separation.live import StemStream
     from stemsmith.separation.separator import Separator, load
     from stemsmith.tasks.task import Task
     from stemsmith.training.callbacks import Callback
@@ -33,6 +34,7 @@ __all__ = [
     "Run",
     "Separator",
     "Spec",
+    "StemStream",
     "Task",
     "UserError",
     "WandbOptions",
@@ -48,6 +50,7 @@ _HOMES = {
     "Run": "training.run.outcome",
     "Separator": "separation.separator",
     "Spec": "models.spec",
+    "StemStream": "separation.live",
     "Task": "tasks.task",
     "UserError": "utils.errors",
     "WandbOptions": "training.logging.wandb_log",

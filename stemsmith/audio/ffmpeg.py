@@ -83,6 +83,13 @@ def blocks(path: Path, track: int, size: int, start: int, frames: int) -> Iterat
         yield np.concatenate(held, axis=1)
 
 
+def decoded(container: Any) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    """The first sound of an open container, piece by piece, each with its sample rate."""
+    for stream in container.streams.audio[:1]:
+        for frame in _Decoder(container, stream):
+            yield frame.rate, _samples_of(frame)
+
+
 def _pieces(path: Path, track: int, start: int) -> Iterator[NDArray[np.float32]]:
     with opened(path, track) as (container, stream):
         origin, place = stream.start_time or 0, None

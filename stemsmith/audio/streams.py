@@ -42,6 +42,20 @@ def even(blocks: Iterable[Audio]) -> Blocks:
     return windows(blocks, BLOCK, BLOCK)
 
 
+def in_step(*streams: Blocks) -> Iterator[tuple[Audio, ...]]:
+    """Equally long pieces of streams that are equally long, each as soon as all have come that far."""
+    held = [np.zeros(0, np.float32)] * len(streams)
+    while True:
+        for place, stream in enumerate(streams):
+            while not held[place].shape[-1]:
+                if (block := next(stream, None)) is None:
+                    return
+                held[place] = block
+        size = min(block.shape[-1] for block in held)
+        yield tuple(block[..., :size] for block in held)
+        held = [block[..., size:] for block in held]
+
+
 def join(blocks: Iterable[Audio]) -> Audio:
     parts = list(blocks)
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)

@@ -17,8 +17,9 @@ from stemsmith.audio.streams import Blocks, read_ahead, windows
 from stemsmith.audit.copies import spectra_of
 from stemsmith.audit.dataset import AuditedSong
 from stemsmith.audit.findings import Finding
+from stemsmith.config.stem_meanings import INSTRUMENTAL, usual_name
 from stemsmith.data.index.loudness import Levels
-from stemsmith.data.index.stem_names import OTHER, SUMS_OF_STEMS, stem_key
+from stemsmith.data.index.stem_names import OTHER, stem_key
 from stemsmith.separation.base import BaseSeparator, Method
 
 Votes = NDArray[np.float64]
@@ -28,7 +29,7 @@ REST = "the rest"
 """What a model with a single output leaves of the song."""
 WINDOW_SECONDS = 2
 
-_CATCH_ALL = (OTHER, *SUMS_OF_STEMS)
+_CATCH_ALL = (OTHER, INSTRUMENTAL)
 _FRAME = 2048
 _RESTING = 0.03  # of the votes that a stem has in its usual window
 _SEMITONES = (-5, 5)
@@ -53,6 +54,7 @@ def outputs_of(separator: BaseSeparator) -> list[str]:
 
 def output_for(stem: str, outputs: Sequence[str]) -> int | None:
     """Where the model should put this stem. `lead vocals` go to `vocals`. None for a name that it does not know."""
+    stem, outputs = usual_name(stem), [name if name == REST else usual_name(name) for name in outputs]
     if stem in outputs:
         return outputs.index(stem)
     named = [place for place, name in enumerate(outputs) if name.removesuffix("s") in stem]
@@ -70,7 +72,9 @@ def output_for(stem: str, outputs: Sequence[str]) -> int | None:
 def _folded(votes: Votes, stems: Sequence[str], outputs: Sequence[str]) -> Votes:
     """A song's `other` rightly holds the instruments for which it has no file."""
     places = {output_for(stem, outputs) for stem in stems}
-    if (other := next((output_for(stem, outputs) for stem in stems if stem in _CATCH_ALL), None)) is not None:
+    if (
+        other := next((output_for(stem, outputs) for stem in stems if usual_name(stem) in _CATCH_ALL), None)
+    ) is not None:
         for place, name in enumerate(outputs):
             if place not in places and name != REST and "vocal" not in name:
                 votes[..., other] += votes[..., place]

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from contextlib import ExitStack, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,22 +17,45 @@ from stemsmith.utils.log import log
 if TYPE_CHECKING:
     import torch
 
-    from stemsmith.separation.chain import Chain
+    from stemsmith.separation.base import BaseSeparator
     from stemsmith.separation.separator import Separator
+    from stemsmith.separation.to_files import SeparationOptions
 
 USAGE = "%(prog)s --start_check_point PATH --input_folder PATH --store_dir DIR [more flags]"
+PIPE = "-"
+CLOSED_PIPE = 141
+"""The exit status, as of a program that SIGPIPE has ended."""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("start here")
-    main.add_argument("--input_folder", metavar="PATH", required=True, help="audio or video: a file or a folder")
-    main.add_argument("--store_dir", metavar="DIR", required=True, help="gets <file name>/<stem>.wav")
+    main.add_argument(
+        "--input_folder",
+        metavar="PATH",
+        required=True,
+        help="audio or video: a file, a folder, or - for standard input",
+    )
+    main.add_argument(
+        "--store_dir",
+        metavar="DIR",
+        required=True,
+        help="gets <file name>/<stem>.wav; - is standard output, for one stem",
+    )
     flags.add_model_flags(main, checkpoint_required=True, several=True)
     flags.add_setup_flags(parser)
     flags.add_adapter_flags(parser)
 
     stems = parser.add_argument_group("stems")
-    stems.add_argument("--stems", nargs="+", action="extend", metavar="STEM", help="write only these")
+    stems.add_argument(
+        "--stems", nargs="+", action="extend", metavar="STEM", help="write only these; no_bass is the song without bass"
+    )
+    stems.add_argument(
+        "--remix",
+        nargs="+",
+        action="extend",
+        metavar="STEM=DB",
+        help="write the song with these gains: vocals=-6 bass=-inf",
+    )
     stems.add_argument("--extract_instrumental", action="store_true", help="also write the input minus the vocals")
     output_flags.add_exact_sum_flag(stems)
     stems.add_argument(
@@ -62,23 +86,40 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from stemsmith.audio.formats import OutputFormat
-    from stemsmith.separation.naming import DEFAULT_TEMPLATE, Naming
-    from stemsmith.separation.to_files import SeparationOptions, separate_files
-    from stemsmith.utils.devices import pick_devices
+    from stemsmith.separation.to_files import SeparationOptions
+    from stemsmith.separation.to_pipe import as_file
 
     if args.flac_file and args.format not in (None, "flac"):
         raise UserError(f"--flac_file and --format {args.format} ask for different formats. Leave one out.")
     if not 0 <= args.draw_spectro < float("inf"):
         raise UserError(f"--draw_spectro counts seconds, so it must be 0 or more, not {args.draw_spectro}.")
+    for flag, stream in ("input_folder", sys.stdin), ("store_dir", sys.stdout):
+        if getattr(args, flag) == PIPE and stream.isatty():
+            raise UserError(f"--{flag} - is for a pipe or a redirection, and this is a terminal.")
     output = OutputFormat.choose("flac" if args.flac_file else args.format or "wav", args.pcm_type, args.bitrate)
     options = SeparationOptions(output, not args.no_tags, args.use_tta, args.bigshifts)
-    source, store = as_paths([args.input_folder, args.store_dir])
-    naming = Naming(source, store, args.filename_template or DEFAULT_TEMPLATE, output.suffix)
+    if args.store_dir == PIPE:
+        return _to_pipe(args, options)
+    with ExitStack() as stack:
+        is_piped = args.input_folder == PIPE
+        source = stack.enter_context(as_file(sys.stdin.buffer)) if is_piped else as_paths(args.input_folder)[0]
+        return _to_folder(args, source, options)
+
+
+def _to_folder(args: argparse.Namespace, source: Path, options: "SeparationOptions") -> int:
+    from stemsmith.separation.naming import DEFAULT_TEMPLATE, Naming
+    from stemsmith.separation.to_files import separate_files
+    from stemsmith.utils.devices import pick_devices
+
+    [store] = as_paths(args.store_dir)
+    naming = Naming(source, store, args.filename_template or DEFAULT_TEMPLATE, options.output.suffix)
     make_output_folder(store)
 
-    separators = [_chain(args, device) for device in pick_devices(args.device or "auto", args.device_ids)]
+    separators, unused = zip(
+        *(_as_asked(args, it) for it in pick_devices(args.device or "auto", args.device_ids)), strict=True
+    )
     separator = separators[0]
-    flags.warn_of_unused(args, separator.device, separator.unused)
+    flags.warn_of_unused(args, separator.device, unused[0])
     model = "+".join(Path(checkpoint).stem or "model" for checkpoint in args.start_check_point)
     plan = naming.plan(separator.stems, model, separator.config.training.model_type, int(time.time()))
     detailed = sys.stderr.isatty() and not args.disable_detailed_pbar
@@ -89,8 +130,32 @@ def run(args: argparse.Namespace) -> int:
     return 1 if skipped else 0
 
 
-def _chain(args: argparse.Namespace, device: "torch.device") -> "Chain":
-    from stemsmith.separation.chain import Chain
+def _to_pipe(args: argparse.Namespace, options: "SeparationOptions") -> int:
+    from stemsmith.audio.pipes import require_streamable
+    from stemsmith.separation.to_pipe import separate_to_pipe
+    from stemsmith.utils.devices import pick_device
+
+    require_streamable(options.output)
+    source = sys.stdin.buffer if args.input_folder == PIPE else as_paths(args.input_folder)[0]
+    if isinstance(source, Path) and source.is_dir():
+        raise UserError(f"--store_dir - takes one song, and {source} is a folder. Name a file in it.")
+    idle = {"--filename_template": args.filename_template, "--draw_spectro": args.draw_spectro}
+    idle["--device_ids after the first"] = (args.device_ids or ())[1:]
+    console = sys.stdout
+    with redirect_stdout(sys.stderr):
+        separator, unused = _as_asked(args, pick_device(args.device or "auto", args.device_ids))
+        unused |= {flag: "the output is one stream" for flag, is_given in idle.items() if is_given}
+        flags.warn_of_unused(args, separator.device, unused)
+        try:
+            separate_to_pipe(separator, source, console.buffer, options)
+        except BrokenPipeError:
+            console.flush()  # This drops what is left, of which Python would complain at exit.
+            return CLOSED_PIPE
+    return 0
+
+
+def _as_asked(args: argparse.Namespace, device: "torch.device") -> tuple["BaseSeparator", dict[str, str]]:
+    from stemsmith.separation.chain import as_asked
     from stemsmith.separation.separator import load
 
     @cache
@@ -100,11 +165,26 @@ def _chain(args: argparse.Namespace, device: "torch.device") -> "Chain":
         except UserError as error:
             raise UserError(f"{error} (For a model of --then, no flag can give a config, type or edit.)") from error
 
-    return Chain(
+    remix = _gains(args.remix) if args.remix else None
+    return as_asked(
         flags.load_separator(args, device),
         args.then,
         later_model,
         stems=args.stems,
         extract_instrumental=args.extract_instrumental,
         exact_sum=args.exact_sum,
+        remix=remix,
     )
+
+
+def _gains(words: list[str]) -> dict[str, float]:
+    gains = {}
+    for word in words:
+        stem, _, gain = word.rpartition("=")
+        if stem in gains:
+            raise UserError(f"--remix names {stem} twice. Give it one gain.")
+        try:
+            gains[stem] = float(gain.lower().removesuffix("db") if stem else "")
+        except ValueError:
+            raise UserError(f"--remix takes STEM=DB, such as vocals=-6 or bass=-inf, not {word!r}.") from None
+    return gains

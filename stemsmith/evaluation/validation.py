@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from stemsmith.audio.spool import spool
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import output_stems, remainder_name
 from stemsmith.data.index.songs import Song
 from stemsmith.evaluation.outputs import ValidationOutputs
 from stemsmith.evaluation.recording import SongReader
@@ -19,6 +19,7 @@ from stemsmith.evaluation.scores import Scores, SongResult, pool
 from stemsmith.evaluation.scoring import Estimator, Scorer, separating
 from stemsmith.separation.base import NonFiniteOutput
 from stemsmith.separation.chain import with_exact_sum
+from stemsmith.separation.ensemble import Ensemble, giving
 from stemsmith.separation.separator import Separator
 from stemsmith.tasks.choice import task_for
 from stemsmith.utils.devices import as_current
@@ -66,8 +67,13 @@ def validate(
     return evaluate(config, [worker], find_songs(roots, config, extension), roots, as_list(metrics))
 
 
-def worker_for(separator: Separator, use_tta: bool = False, exact_sum: bool = False) -> Worker:
-    return Worker(separating(with_exact_sum(separator) if exact_sum else separator, use_tta), separator.device)
+def worker_for(
+    separator: Separator, use_tta: bool = False, exact_sum: bool = False, stems: Sequence[str] | None = None
+) -> Worker:
+    summed = with_exact_sum(separator) if exact_sum else separator
+    if not stems and isinstance(summed, Ensemble) and len(summed.stems) == 1:  # It blends its remainder too.
+        stems = [*summed.stems, remainder_name(summed.config)]
+    return Worker(separating(giving(summed, stems) if stems else summed, use_tta), separator.device)
 
 
 def evaluate(

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from torch import nn
 
 from stemsmith import __version__
-from stemsmith.config.stems import output_stems, remainder_name
+from stemsmith.config.stems import model_stems, output_stems
 from stemsmith.evaluation.report.paper_table import in_markdown
 from stemsmith.export.card_scores import CardScores
 from stemsmith.export.msst_config import without_folders
@@ -27,8 +27,7 @@ def model_card(
     title: str, network: nn.Module, config: ConfigDict, weights: str, scores: CardScores | None, uvr_hash: str | None
 ) -> str:
     """`weights` is their file's name. Without a `uvr_hash`, the card says that those apps cannot run it."""
-    known = {name.casefold() for name in (*output_stems(config), remainder_name(config))}
-    if strange := [stem for stem in (scores.stems if scores else ()) if stem.casefold() not in known]:
+    if strange := [stem for stem in (scores.stems if scores else ()) if not model_stems(config).find(stem)]:
         raise UserError(f"--scores has {', '.join(strange)}, which this model does not give. Use this model's report.")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),

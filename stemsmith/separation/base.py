@@ -16,7 +16,8 @@ from tqdm import tqdm
 from stemsmith.audio.arrays import Audio
 from stemsmith.audio.streams import Blocks, Source, even
 from stemsmith.checkpoints.identity import Identity
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stem_meanings import ModelStems
+from stemsmith.config.stems import model_stems, output_stems
 from stemsmith.utils.errors import UserError
 
 
@@ -34,6 +35,8 @@ class Method:
     """Where shifted passes are added up, and stems wait for the next model. None is in memory."""
     advance: Callable[[float], object] = lambda seconds: None
     """Is told of each stretch of work, which add up to the recording's length."""
+    is_live: bool = False
+    """Whether each chunk is separated as soon as it is whole, and not in a batch."""
 
     def shared_by(self, count: int) -> "Method":
         """For each of `count` separators that hear the whole recording, so that their work adds up to its length."""
@@ -48,6 +51,14 @@ class BaseSeparator(ABC):
         self.stems = output_stems(config)
         self.sample_rate: int = config.audio.sample_rate
         self.checkpoints: list[Identity] = []  # what `load` read, with any adapter last
+
+    @property
+    def model_stems(self) -> ModelStems:
+        return model_stems(self.config, self.stems)
+
+    def latency(self, sample_rate: int) -> int | None:
+        """The most samples by which a live output lags. None where the whole recording is needed first."""
+        return None
 
     @abstractmethod
     def stream(self, source: Source, sample_rate: int, method: Method) -> Blocks:
@@ -74,7 +85,7 @@ class BaseSeparator(ABC):
 
         `use_tta` averages a plain, a channel-swapped and an inverted pass; `bigshifts`, that many rotations in time.
         """
-        given = _as_audio(audio)
+        given = as_audio(audio)
         mixture = np.atleast_2d(given)
         rate = self.sample_rate if sample_rate is None else sample_rate
         if rate <= 0 or bigshifts < 1:
@@ -92,7 +103,7 @@ def progress_bar(total: float, show: bool) -> tqdm:
     return tqdm(total=total, bar_format=layout, leave=False, disable=not show)
 
 
-def _as_audio(audio: ArrayLike | Tensor) -> Audio:
+def as_audio(audio: ArrayLike | Tensor, may_be_empty: bool = False) -> Audio:
     if isinstance(audio, Tensor):
         audio = (audio.float() if audio.is_floating_point() else audio).numpy(force=True)
     array = np.asarray(audio)
@@ -103,6 +114,6 @@ def _as_audio(audio: ArrayLike | Tensor) -> Audio:
             f"Audio must be (channels, samples) with one or two channels, not {array.shape}. "
             "What soundfile reads needs transposing."
         )
-    if not array.size or not np.isfinite(array).all():
+    if not (array.size or may_be_empty) or not np.isfinite(array).all():
         raise UserError("The audio is empty, or holds NaN or infinite samples.")
     return array.astype(np.float32, copy=False)

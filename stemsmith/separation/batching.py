@@ -34,6 +34,11 @@ class Batcher:
             previous = started
         yield from previous
 
+    def run_each(self, network: Network, chunks: Blocks) -> Blocks:
+        """Waits for no further chunk."""
+        for chunk in chunks:
+            yield from self._start(network, torch.from_numpy(np.stack([chunk])))
+
     def _start(self, network: Network, batch: Tensor) -> Blocks:
         has_released = False
         while True:

@@ -47,6 +47,11 @@ def overlap_add(
         total, weight, start = _advanced(total, step), _advanced(weight, step), start + step
 
 
+def overlap_latency(chunk: int, overlap: float, window: str) -> int:
+    """The most samples that `overlap_add` reads ahead of what it has given. To mirror a start, it needs two borders."""
+    return max(chunk, 2 * (chunk - int(chunk // overlap)) + 1) if window == "fades" else chunk
+
+
 def _with_silent_borders(blocks: Blocks, border: int) -> tuple[int, Blocks]:
     """So that as many chunks cover the ends as cover the middle."""
     head = next(blocks)

@@ -42,6 +42,24 @@ class EnsembleRule:
             log.warning(f"The weights are ignored by {kind}, as in MSST. Only avg_wave and avg_fft use them.")
         return cls(kind, tuple(weights))
 
+    @property
+    def is_by_stem(self) -> bool:
+        return isinstance(self.weights[0], tuple)
+
+    @property
+    def latency(self) -> int:
+        """The most samples that it holds back."""
+        return BLOCK if self._is_by_sample else 2 * (BLOCK + _HOP)
+
+    @property
+    def _is_by_sample(self) -> bool:
+        return self.kind.endswith("wave") or self.kind == "avg_fft"  # The STFT is linear, so avg_fft needs none.
+
+    def of_members(self, places: Sequence[int]) -> "EnsembleRule | None":
+        """None where their weights add up to nothing."""
+        weights = np.array(self.weights)[list(places)]
+        return EnsembleRule(self.kind, tuple(weights.tolist())) if weights.sum() else None
+
     def for_stems(self, columns: Sequence[int]) -> tuple[list[int], "EnsembleRule"]:
         """The members that have a say in these stems, and the rule for them alone."""
         weights = np.array(self.weights)
@@ -53,8 +71,7 @@ class EnsembleRule:
     def __call__(self, estimates: Sequence[Blocks]) -> Blocks:
         """One that ends early counts as silent from there on."""
         stacks = map(_stacked, zip_longest(*map(even, estimates)))
-        # The STFT is linear, so avg_fft needs none.
-        if self.kind.endswith("wave") or self.kind == "avg_fft":
+        if self._is_by_sample:
             yield from map(self._combine, stacks)
             return
         first = next(stacks)

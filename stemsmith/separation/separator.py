@@ -3,15 +3,19 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
+from numpy.typing import ArrayLike
 
+from stemsmith.audio.arrays import Audio
 from stemsmith.audio.formats import OutputFormat
 from stemsmith.config.loading import ConfigSource
-from stemsmith.separation.chain import Chain
+from stemsmith.separation.base import BaseSeparator
+from stemsmith.separation.chain import as_asked
 from stemsmith.separation.ensemble import Ensemble
 from stemsmith.separation.ensemble_rule import EnsembleRule
+from stemsmith.separation.live import StemStream
 from stemsmith.separation.loading import ModelLoader
 from stemsmith.separation.naming import DEFAULT_TEMPLATE
 from stemsmith.separation.single import SingleModel
@@ -23,12 +27,50 @@ from stemsmith.utils.hardware import has_fast
 from stemsmith.utils.log import log
 from stemsmith.utils.own_code import Code, OwnCode
 
+Then: TypeAlias = "Mapping[str, Separator | PathLike] | Iterable[tuple[str, Separator | PathLike]]"
+
 
 class Separator(SingleModel):
     """Moves `model` to `device` and puts it in eval mode. `stemsmith.load` makes one from a checkpoint.
 
     `precision` is fp32, bf16 or fp16. By default it is the config's on a GPU, and fp32 elsewhere.
     """
+
+    def separate(
+        self,
+        audio: ArrayLike | torch.Tensor,
+        sample_rate: int | None = None,
+        *,
+        stems: str | Sequence[str] | None = None,
+        extract_instrumental: bool = False,
+        exact_sum: bool = False,
+        remix: Mapping[str, float] | None = None,
+        then: Then = (),
+        use_tta: bool = False,
+        bigshifts: int = 1,
+        progress: bool = False,
+    ) -> dict[str, Audio]:
+        """Split `(channels, samples)` or `(samples,)` into float32 arrays of the same shape and rate.
+
+        `use_tta` averages a plain, a channel-swapped and an inverted pass; `bigshifts`, that many rotations in time.
+        The other options are those of `separate_file`, and the result's keys are the names of its files.
+        """
+        asked = self._as_asked(then, stems, extract_instrumental, exact_sum, remix)
+        return asked.separate(audio, sample_rate, use_tta=use_tta, bigshifts=bigshifts, progress=progress)
+
+    def open_stream(
+        self,
+        sample_rate: int | None = None,
+        *,
+        stems: str | Sequence[str] | None = None,
+        extract_instrumental: bool = False,
+        exact_sum: bool = False,
+        remix: Mapping[str, float] | None = None,
+        use_tta: bool = False,
+    ) -> StemStream:
+        """For audio that arrives in blocks. Its stems equal those of `separate`, and lag by the stream's `latency`."""
+        asked = self._as_asked((), stems, extract_instrumental, exact_sum, remix)
+        return StemStream(asked, self.sample_rate if sample_rate is None else sample_rate, use_tta)
 
     def separate_file(
         self,
@@ -38,7 +80,8 @@ class Separator(SingleModel):
         stems: str | Sequence[str] | None = None,
         extract_instrumental: bool = False,
         exact_sum: bool = False,
-        then: "Mapping[str, Separator | PathLike] | Iterable[tuple[str, Separator | PathLike]]" = (),
+        remix: Mapping[str, float] | None = None,
+        then: Then = (),
         format: str = "wav",
         bitrate: int | str | None = None,
         pcm_type: str | None = None,
@@ -50,19 +93,33 @@ class Separator(SingleModel):
     ) -> list[Path]:
         """Stream a file into `<folder>/<its name>/<stem>.wav`, and return those paths. The options are `inference`'s.
 
-        `then` pairs a stem with the separator, or checkpoint, that splits it again. `progress` is told the share
-        that is done, and 1.0 last. If it raises before that, no file is written.
+        `remix` gives stems a gain in dB. `then` pairs a stem with the separator, or checkpoint, that splits it again.
+        `progress` is told the share that is done, and 1.0 last. If it raises before that, no file is written.
         """
         options = SeparationOptions(OutputFormat.choose(format, pcm_type, bitrate), tags, use_tta, bigshifts)
-        chain = Chain(
+        asked = self._as_asked(then, stems, extract_instrumental, exact_sum, remix)
+        return separate_file(asked, path, folder, filename_template, options, progress)
+
+    def _as_asked(
+        self,
+        then: Then,
+        stems: str | Sequence[str] | None,
+        extract_instrumental: bool,
+        exact_sum: bool,
+        remix: Mapping[str, float] | None,
+    ) -> BaseSeparator:
+        asked, unused = as_asked(
             self,
             then.items() if isinstance(then, Mapping) else then,
             lambda model: model if isinstance(model, Separator) else load(model, device=self.device),
-            stems=[stems] if isinstance(stems, str) else stems,
+            stems=stems,
             extract_instrumental=extract_instrumental,
             exact_sum=exact_sum,
+            remix=remix,
         )
-        return separate_file(chain.warn_of_unused(), path, folder, filename_template, options, progress)
+        for line in no_effect(unused):
+            log.warning(line)
+        return asked
 
 
 class _EnsembleSeparator(Ensemble, Separator):

@@ -16,12 +16,14 @@ from stemsmith.config.loading import separation_chunk, separation_window, sharea
 from stemsmith.models.factory import has_own_network
 from stemsmith.separation.base import BaseSeparator, Method, NonFiniteOutput
 from stemsmith.separation.batching import Batcher, Network
-from stemsmith.separation.chunks import overlap_add
+from stemsmith.separation.chunks import overlap_add, overlap_latency
 from stemsmith.separation.heads import with_heads
 from stemsmith.separation.shifts import mean_and_deviation, over_shifts
 from stemsmith.utils.devices import DTYPES, autocast, pick_device, separation_precision
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.memory import limit_memory
+
+_RESAMPLER_LAG = 2048  # The most samples that soxr holds back, at the lower of its rates.
 
 
 class SingleModel(BaseSeparator):
@@ -41,6 +43,18 @@ class SingleModel(BaseSeparator):
         if has_own_network(self.config):
             return None
         return [model_fingerprint(self.model), shareable(self.config), self.precision]
+
+    def latency(self, sample_rate: int) -> int | None:
+        if self.config.inference.normalize:
+            return None
+        samples = overlap_latency(
+            separation_chunk(self.config), self.config.inference.num_overlap, separation_window(self.config)
+        )
+        if sample_rate == self.sample_rate:
+            return samples
+        return math.ceil(
+            (samples / self.sample_rate + 2 * _RESAMPLER_LAG / min(sample_rate, self.sample_rate)) * sample_rate
+        )
 
     def only(self, stems: Sequence[str]) -> BaseSeparator:
         """Where each stem has a head, the others are not computed."""
@@ -79,7 +93,8 @@ class SingleModel(BaseSeparator):
         mean, deviation = np.zeros(1, np.float32), np.ones(1, np.float32)
         if inference.normalize:
             mean, deviation = mean_and_deviation(source(), each_channel=self.config.audio.num_channels == 1)
-        network = partial(self.batcher.run, self._with_tta if method.use_tta else self._run_model)
+        run = self.batcher.run_each if method.is_live else self.batcher.run
+        network = partial(run, self._with_tta if method.use_tta else self._run_model)
 
         def one_pass(blocks: Blocks) -> Blocks:
             standard = ((block - mean) / deviation for block in blocks)

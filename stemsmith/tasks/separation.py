@@ -10,13 +10,14 @@ import torch
 from ml_collections import ConfigDict
 
 from stemsmith.config.loading import global_batch
+from stemsmith.config.stem_meanings import INSTRUMENTAL, VOCALS, usual_name
 from stemsmith.config.stems import output_stems, remainder_name
 from stemsmith.data.audit import mixture_findings
 from stemsmith.data.dataset_types import DATASET_TYPES, DatasetType
 from stemsmith.data.decoded import decode_once
 from stemsmith.data.index.holdout import hold_out
 from stemsmith.data.index.layouts import Listing, list_by_stem, list_songs, list_tables
-from stemsmith.data.index.songs import Needs, Song, SongIndex, index_songs
+from stemsmith.data.index.songs import Needs, Song, SongIndex, combined, index_songs
 from stemsmith.data.index.stem_names import MIXTURE, StemNames
 from stemsmith.data.mixer import Mixer
 from stemsmith.data.song_examples import SongExamples
@@ -109,7 +110,7 @@ class Separation:
 
     def index_validation(self, listing: Listing, with_loudness: bool = False) -> SongIndex:
         stems, index = output_stems(self.config), self._index_listing(listing, self._validation_needs, with_loudness)
-        index = replace(index, songs=self._with_inputs(index.songs))
+        index = replace(index, songs=self._with_inputs(list(map(self._with_instrumental, index.songs))))
         scorable = any(name in song.stems for song in index.songs for name in stems)
         if not scorable and not index.unreadable:
             folders = ", ".join(map(str, listing.roots))
@@ -152,6 +153,17 @@ class Separation:
 
     def _index_listing(self, listing: Listing, needs: Needs, with_loudness: bool) -> SongIndex:
         return index_songs(listing, self.file_matcher(), needs, with_loudness)
+
+    def _with_instrumental(self, song: Song) -> Song:
+        """Few datasets have a file for it, so a model's instrumental is scored against the song less its vocals."""
+        names = {usual_name(name): name for name in self.config.training.instruments}
+        wanted, vocals = names.get(INSTRUMENTAL), song.stems.get(names.get(VOCALS, ""))
+        if len(names) > 2 or not vocals or wanted not in output_stems(self.config) or wanted in song.stems:
+            return song
+        if not (song.mixture or song.rest):
+            return song
+        mixture = song.mixture or combined(song.parts)
+        return replace(song, stems=song.stems | {wanted: combined([mixture], [vocals])}, mixture=mixture, rest=None)
 
     def _with_inputs(self, songs: list[Song]) -> list[Song]:
         """The validation songs, each with the input that the network is to hear."""

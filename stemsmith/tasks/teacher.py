@@ -21,7 +21,7 @@ from stemsmith.checkpoints.migrations import former_song_digest, former_teacher_
 from stemsmith.checkpoints.weights import model_fingerprint
 from stemsmith.config.loading import separation_method
 from stemsmith.config.stages import is_self_taught, stage_folder
-from stemsmith.config.stems import output_stems
+from stemsmith.config.stems import model_stems, output_stems
 from stemsmith.data.index.file_index import Indexed, index_files
 from stemsmith.data.index.layouts import Source
 from stemsmith.data.index.songs import Song, SongIndex, Stem
@@ -39,7 +39,6 @@ from stemsmith.utils.log import log
 
 REMAINDER = ".remainder"
 """What the student's stems leave of a song. It joins the mixture, and no stem can have this name."""
-_MEAN_THE_REST = ("other", "instrumental", "accompaniment", "rest")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,16 +155,9 @@ class _Teacher:
 
 
 def _recipe(stem: str, config: ConfigDict, teacher: Separator) -> tuple[bool, list[str]]:
-    """A student's stem is one of the teacher's, or else what some of them leave of the mixture."""
-    theirs = {name.casefold(): name for name in teacher.stems}
-    their_instruments = {name.casefold() for name in teacher.config.training.instruments}
-    others = [name.casefold() for name in config.training.instruments if name != stem]
-    same_parts = their_instruments == {stem.casefold(), *others}
-    # One model's `other` is not another's, unless both split a song alike.
-    if stem.casefold() in theirs and (same_parts or stem.casefold() not in _MEAN_THE_REST):
-        return False, [theirs[stem.casefold()]]
-    if (same_parts or stem.casefold() in _MEAN_THE_REST) and others and all(name in theirs for name in others):
-        return True, [theirs[name] for name in others]
+    """As plain data, since it is part of the cache's name."""
+    if recipe := teacher.model_stems.find_like(stem, model_stems(config)):
+        return recipe.is_remainder, list(recipe.stems)
     raise UserError(
         f"The teacher gives {', '.join(teacher.stems)}, from which the student's {stem} cannot be made. "
         "Change training.instruments or training.target_instrument, or use another teacher."

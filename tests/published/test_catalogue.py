@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import pytest
+import torch
 
 import stemsmith
 from stemsmith.config.loading import recipes
@@ -32,7 +33,9 @@ def test_the_shipped_entries_are_whole(cli):
 
 
 def test_its_addresses_and_hashes_are_the_lists(shared):
-    ours = {it.weights.replace("hf://", "https://huggingface.co/"): it for it in catalogue().values()}
+    ours = {
+        (it.former_weights or it.weights).replace("hf://", "https://huggingface.co/"): it for it in catalogue().values()
+    }
     for theirs in json.loads((shared / "reference/catalogue.json").read_text()):
         if theirs["sha256"] and "fno" not in theirs["listed_as"]:
             model = ours[theirs["weights"][0].replace("/resolve/main", "")]
@@ -50,7 +53,7 @@ def test_models_are_found_by_words_stem_job_and_type(cli):
 
 @pytest.mark.parametrize(
     ("words", "advice"),
-    [(["kimm_vocals"], "kim_vocals"), (["--stem", "vocal"], "vocals"), (["--download", "htdemucs_tf"], "htdemucs_ft")],
+    [(["kimm_vocals"], "kim_vocals"), (["--stem", "vocls"], "vocals"), (["--download", "htdemucs_tf"], "htdemucs_ft")],
 )
 def test_a_mistyped_word_gets_the_nearest(cli, words, advice):
     status, _, err = cli("models", *words)
@@ -103,6 +106,7 @@ def test_an_entry_may_name_a_file_beside_the_catalogue(base, list_model):
     [
         ({"weight": "a.ckpt"}, "Did you mean weights"),
         ({"job": "karaoke"}, "has no weights"),
+        ({"weights": "a.ckpt", "mirrors": ["hf://a/b/c.ckpt"]}, "no sha256"),
         ({"weights": "a.ckpt", "sha256": "abc"}, "64 hexadecimal digits"),
         ({"weights": "a.ckpt", "scores": [{"sdr": {"vocals": 12}}]}, "a test_set, a source"),
     ],
@@ -118,3 +122,76 @@ def test_a_link_to_a_web_page_is_shown_and_not_followed(server, list_model):
     with pytest.raises(stemsmith.UserError, match=r"in a browser.*view#key"):
         stemsmith.load("mine")
     assert not server.requests
+
+
+@pytest.fixture
+def mirrored(base, server, list_model):
+    """Two dead addresses, one with wrong bytes, and a good one."""
+    weights = base.read_bytes()
+    server.files |= {"wrong.ckpt": weights[:-1] + b"?", "a/b/good.ckpt": weights}
+    mirrors = ["hf://a/b/gone.ckpt", f"{server.url}/wrong.ckpt", "hf://a/b/good.ckpt"]
+    facts = {"sha256": hashlib.sha256(weights).hexdigest(), "bytes": len(weights)}
+    list_model("mine", weights=f"{server.url}/gone.ckpt?key=secret", mirrors=mirrors, **facts)
+    return facts
+
+
+def test_a_download_falls_through_to_the_address_that_has_the_right_bytes(cli, mirrored, server, hub):
+    outcome = cli("models", "--download", "mine")
+    assert outcome.status == 0 and outcome.err.count("Trying the next address") == 3 and "secret" not in outcome.err
+    server.requests.clear(), hub.requests.clear()
+    assert len(stemsmith.load("mine", device="cpu").stems) == 4 and not server.requests + hub.requests
+
+
+def test_a_former_address_is_never_asked_but_its_download_still_serves(cli, mirrored, server, list_model):
+    list_model("moved", weights=f"{server.url}/gone.ckpt", former_weights="hf://a/b/good.ckpt", **mirrored)
+    assert cli("models", "--download", "moved").status == 2
+    assert cli("models", "--download", "hf://a/b/good.ckpt", "moved").status == 0
+
+
+def test_links_are_checked_without_a_download(cli, mirrored, server, hub, list_model):
+    outcome = cli("models", "mine", "--check", "--json")
+    assert outcome.status == 1 and [link["state"] for link in json.loads(outcome.out)] == ["dead", "dead", "ok", "ok"]
+    assert {method for method, *_ in server.requests + hub.requests} == {"HEAD"} and "secret" not in outcome.out
+    list_model("changed", weights="hf://a/b/good.ckpt", sha256="0" * 64, bytes=mirrored["bytes"])
+    assert f"its SHA-256 is {mirrored['sha256']}, not 000" in cli("models", "changed", "--check").out
+
+
+def test_the_updates_are_in_and_no_dead_address_is_used(shared):
+    models = catalogue().values()
+    addresses = {address for model in models for address in (*model.weight_addresses, *model.config_addresses)}
+    for update in json.loads((shared / "reference/catalogue_updates.json").read_text()):
+        assert not addresses & set(update.get("dead", ()))
+        assert "sha256" not in update or update["sha256"] in {model.sha256 for model in models}
+
+
+def test_models_are_filtered_by_licence(cli):
+    def licences(wanted):
+        return {model["licence"] for model in json.loads(cli("models", "--licence", wanted, "--json").out)}
+
+    assert [licences(wanted) for wanted in ("mit", "CC BY-NC", "none")] == [{"MIT"}, {"CC-BY-NC-4.0"}, {None}]
+    assert "research only" in cli("models", "htdemucs").out and "none is stated" in cli("models", "fruit_sw").out
+
+
+def test_a_published_config_without_overlap_gets_one_unless_the_user_says(base, list_model):
+    list_model("mine", weights=base.name)
+    asked = [("mine", {}), ("mine", {"inference.num_overlap": 1}), (base, {})]
+    assert [stemsmith.load(name, overrides=it).config.inference.num_overlap for name, it in asked] == [2, 1, 1]
+
+
+def test_weights_with_rotary_tables_in_place_of_frequencies_load(base, tmp_path):
+    """As BS-RoFormer SW's file has them: in fp16, shared by the layers, and beside biases of zero."""
+    content, expected = torch.load(base), output_of(stemsmith.load(base, device="cpu").model)
+    weights = content["model_state_dict"]
+    for name in [name for name in weights if name.endswith(".freqs")]:
+        angles = torch.arange(1151)[:, None] * weights.pop(name).repeat_interleave(2)
+        for kind, table in {"cos": angles.cos().half(), "sin": angles.sin().half()}.items():
+            weights |= dict.fromkeys(
+                [name.replace("freqs", f"{kind}_emb"), f"{kind}_emb_time", f"{kind}_emb_freq"], table
+            )
+    weights["shared_qkv_bias"] = torch.zeros(48)
+    torch.save(content, tmp_path / "sw.ckpt")
+    assert output_of(stemsmith.load(tmp_path / "sw.ckpt", device="cpu").model).equal(expected)
+    weights["cos_emb_time"][3] += 0.5
+    torch.save(content, tmp_path / "learnt.ckpt")
+    with pytest.raises(stemsmith.UserError, match="is not rotary's"):
+        stemsmith.load(tmp_path / "learnt.ckpt")

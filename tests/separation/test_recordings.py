@@ -374,6 +374,8 @@ def test_a_name_that_is_too_long_costs_only_its_song(infer, tmp_path):
     assert infer("--filename_template", "{file_name}_{instr}").status == 1 and (tmp_path / "out/b_bass.wav").exists()
 
 
-def test_an_ensemble_does_not_blend_two_meanings_of_other(infer, base, tmp_path):
+def test_an_ensemble_does_not_blend_two_meanings_of_other(base, tmp_path):
     save_model(tmp_path / "two.ckpt", training={"instruments": ["vocals", "other"]})
-    assert "mean different things by other" in infer("--start_check_point", base, tmp_path / "two.ckpt").err
+    audio, models = noise(2, 5000), [base, tmp_path / "two.ckpt"]
+    four, two = (stemsmith.load(model).separate(audio) for model in models)
+    assert agreement((audio - four["vocals"] + two["other"]) / 2, stemsmith.load(models).separate(audio)["other"]) > 100

@@ -74,6 +74,12 @@ class Stem:
         return audio
 
 
+def combined(added: Sequence[Stem], subtracted: Sequence[Stem] = ()) -> Stem:
+    plus = [*(it for stem in added for it in stem.added), *(it for stem in subtracted for it in stem.subtracted)]
+    minus = [*(it for stem in added for it in stem.subtracted), *(it for stem in subtracted for it in stem.added)]
+    return Stem(plus, minus)
+
+
 @dataclass(frozen=True)
 class Song:
     name: str

@@ -11,9 +11,11 @@ from pathlib import Path
 import yaml
 from ml_collections import ConfigDict
 
+from stemsmith.config.stem_meanings import usual_name
 from stemsmith.config.stems import output_stems
 from stemsmith.data.index.entries import Entry
 from stemsmith.utils.fields import plain
+from stemsmith.utils.names import matches_any
 from stemsmith.utils.shell import quote
 
 MIXTURE, OTHER = "mixture", "other"
@@ -54,6 +56,8 @@ class StemNames:
         own = {stem_key(name): name for name in self.instruments}
         self._patterns = [(stem_key(pattern), own[stem_key(name)]) for name in listed for pattern in listed[name]]
         self._exact = dict(reversed(self._patterns)) | own
+        # A file called `rest` is not known to be the same as an `other`.
+        self._synonyms = {usual_name(name): name for name in self.instruments if usual_name(name) != OTHER}
         self.other: str | None = own.get(OTHER)
         self.other_fix: bool = training.other_fix and self.other is not None
         self.vocals: str | None = own.get("vocals")
@@ -74,7 +78,11 @@ class StemNames:
 
     def is_named(self, key: str) -> bool:
         """By more than a catch-all, so that a folder which holds it is a song."""
-        return key in self._exact or any(glob != "*" and fnmatchcase(key, glob) for glob, _ in self._patterns)
+        return (
+            key in self._exact
+            or usual_name(key) in self._synonyms
+            or any(glob != "*" and fnmatchcase(key, glob) for glob, _ in self._patterns)
+        )
 
     def advice_on_pairs(self) -> str | None:
         """For instruments of which one seems to be a damaged version of another."""
@@ -111,15 +119,24 @@ class StemNames:
         if self.other_fix and len(self.instruments) == 2 and OTHER not in keys and set(keys) & set(SUMS_OF_STEMS):
             globs = [*self._patterns, (next(it for it in SUMS_OF_STEMS if it in keys), str(self.other))]
         found: dict[str, list[str]] = {name: [] for name in self.instruments}
+        exact = self._by_synonyms(keys) | self._exact
         for key in sorted(keys, key=lambda key: key in SUMS_OF_STEMS):
-            if key in self._exact:
-                found[self._exact[key]].append(key)
+            if key in exact:
+                found[exact[key]].append(key)
             elif key not in WHOLE_SONGS:
                 pattern, name = next((it for it in globs if fnmatchcase(key, it[0])), ("", ""))
                 rivals = [it for it in found if it == name or (pattern == "*" and it != self.vocals)]
                 if name and not (key in SUMS_OF_STEMS and any(found[it] for it in rivals)):
                     found[name].append(key)
         return {name: keys for name, keys in found.items() if keys}
+
+    def _by_synonyms(self, keys: Collection[str]) -> dict[str, str]:
+        """Such as `vocal.wav` for vocals, where no file has that instrument's name and the config lists none for it."""
+        served = {self._exact[key] for key in keys if key in self._exact} | {name for _, name in self._patterns}
+        listed = [glob for glob, _ in self._patterns if glob != "*"]
+        spare = (key for key in sorted(keys) if key not in self._exact and not matches_any(key, listed))
+        chosen = {self._synonyms.get(usual_name(key)): key for key in spare}
+        return {key: name for name, key in chosen.items() if name and name not in served}
 
     def assign_whole(self, keys: Collection[str], fold_the_rest: bool) -> dict[str, list[str]]:
         """The same, for a song that is to be heard as a whole, as in validation."""

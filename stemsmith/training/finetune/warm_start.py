@@ -12,6 +12,7 @@ from stemsmith.checkpoints.files import Checkpoint
 from stemsmith.checkpoints.meaning import changes_between
 from stemsmith.checkpoints.transfer import HeadKeys, Heads, Transfer, belongs_to_stems, count_stems, stem_axis, transfer
 from stemsmith.checkpoints.weights import Weights, difference, named_like
+from stemsmith.config.stem_meanings import meaning
 from stemsmith.config.stems import network_stems
 from stemsmith.models.blocks.head_keys import head_keys
 from stemsmith.models.edits import edit_of
@@ -50,7 +51,8 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     elif their_keys.are_names and not checkpoint.config:
         trained = None  # The file beside these weights is for other stems than they name.
     theirs, origin = _source_stems(checkpoint, trained, count, config, own_keys, their_keys) if count else ([], "")
-    heads = _pair(stems, theirs, pair_the_rest=strict) if count else []
+    their_instruments = trained[0].training.instruments if trained and not run.source_stems else theirs
+    heads = _pair(stems, config.training.instruments, theirs, their_instruments, strict) if count else []
 
     excluded = select(tensors, run.checkpoint_exclude_prefixes or [], "--checkpoint_exclude_prefixes")
     done = transfer(model, weights, heads, excluded, their_keys.keys)
@@ -172,9 +174,17 @@ def _stems_in(entry: str) -> list[str]:
     return [name.strip().casefold() for name in entry.split(",") if name.strip()]
 
 
-def _pair(stems: list[str], theirs: list[str], pair_the_rest: bool) -> Heads:
+def _pair(
+    stems: list[str], instruments: list[str], theirs: list[str], their_instruments: list[str], pair_the_rest: bool
+) -> Heads:
+    """By meaning, and else by name: an `other` that is not quite this one's is still a better start than none."""
     places = {name: place for place, entry in enumerate(theirs) for name in _stems_in(entry)}
-    heads = [places.get(name.casefold()) for name in stems]
+    meanings = {meaning(name, their_instruments): place for name, place in places.items()}
+    heads = []
+    for stem in stems:
+        named, meant = places.get(stem.casefold()), meanings.get(meaning(stem, instruments))
+        is_same = named is not None and meaning(stem, their_instruments) == meaning(stem, instruments)
+        heads.append(named if is_same or meant is None else meant)
     spare = (place for place in range(len(theirs)) if pair_the_rest and place not in heads)
     return [next(spare, None) if head is None else head for head in heads]
 
