@@ -20,7 +20,7 @@ test: $(INSTALLED)
 
 # Writes runs/test-gpu.txt. `make test-gpu PARTS=first` ends within eight minutes.
 test-gpu: $(INSTALLED)
-	$(BIN)/python -m benchmarks.on_gpu $(PARTS)
+	$(BIN)/python -m benchmarks on_gpu $(PARTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -36,7 +36,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 bench: peers
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks speed
 
 # Other tools, for benchmarks only. Kept out of .venv, but run on its torch, so that comparisons are fair.
 peers: .peers/installed

@@ -1,10 +1,9 @@
-"""What `stemsmith audit` finds of faults that are planted in the test songs. Needs ../shared.
+"""What `stemsmith audit` finds of faults that are planted in the test songs.
 
-Run `python -m benchmarks.little_data dirty` first. Its three models, each trained on a dirty set, judge the names.
+Run `python -m benchmarks little_data dirty` first. Its three models, each trained on a dirty set, judge the names.
 `--split train` audits the training songs, on which the audit's settings were chosen. Name parts to run only those.
 """
 
-import argparse
 import json
 import resource
 import subprocess
@@ -19,8 +18,9 @@ import numpy as np
 import torch
 
 import stemsmith
-from benchmarks.common import ROOT, SONGS
+from benchmarks.common import COMMAND, ROOT, case_parser, refuse_unknown
 from benchmarks.planting import audible, read_songs, with_bleed, with_swap, write_songs
+from benchmarks.songs import SONGS, tie_to_songs
 from stemsmith.audit.dataset import find_songs
 from stemsmith.audit.job import audit
 from stemsmith.utils.log import muted
@@ -95,6 +95,8 @@ def own_songs(songs, home):
 def growth(songs, home):
     """The whole command, with a model. Each song is made up of passages of the real ones, and has bleed."""
     rng, pool = np.random.default_rng(0), [stems for stems in songs.values() if len(audible(stems)) == 4]
+    if not pool:
+        sys.exit("The part `growth` needs a song in which all four stems sound.")
 
     def made_up(passages):
         picks = [(pool[rng.integers(len(pool))], rng.integers(10 * 44100)) for _ in range(4 * passages)]
@@ -122,15 +124,26 @@ def measure(flags):
     print(f"{time.perf_counter() - started:.0f} s, {peak:.0f} MiB")
 
 
+def require_results(parts, home):
+    rows = {"swaps": "dirty", "swaps_by_clean_models": "clean", "own_songs": "mended", "growth": "dirty"}
+    needed = dict.fromkeys(rows[part] for part in parts if part in rows)
+    if missing := [row for row in needed if not (home / f"run_{row}2/result.json").exists()]:
+        sys.exit(f"This case needs models in {home}. Run `{COMMAND} little_data {' '.join(missing)}` first.")
+    if needed:
+        tie_to_songs(home)
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         sys.exit(measure(sys.argv[2:]))
     parts = {part.__name__: part for part in (bleed, swaps, swaps_by_clean_models, own_songs, growth)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--split", choices=["train", "test"], default="test")
     parser.add_argument("--results_path", type=Path, default=Path("runs/little_data"))
     arguments = parser.parse_args()
+    refuse_unknown(parser, arguments.parts, parts)
     torch.set_num_threads(1)
+    require_results(arguments.parts, arguments.results_path)
     for name in arguments.parts:
         parts[name](read_songs(SONGS / arguments.split), arguments.results_path.resolve())

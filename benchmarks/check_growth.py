@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import ROOT
+from benchmarks.common import ROOT, case_parser
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.writing import write_audio
 from stemsmith.data import leaks
@@ -51,6 +51,7 @@ def search_alone(songs):
 
 
 if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
     for measure, songs in (whole_command, 100), (search_alone, 500):
         few, many = measure(songs), measure(10 * songs)
         print(f"{measure.__name__}: {songs} songs {few:.2f} s, {10 * songs} songs {many:.2f} s: {many / few:.1f}x")

@@ -1,19 +1,65 @@
-"""Where the benchmarks find the real songs, and the peers that `make peers` installs."""
+"""What all cases share: paths, the runner's flags, their own arguments, the peers and taking turns."""
 
+import argparse
+import json
+import os
 import sys
 import time
 from importlib import import_module
 from pathlib import Path
 
+COMMAND = "python -m benchmarks"
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
-SONGS = SHARED / "data/songs"
 HAS_PEERS = (ROOT / ".peers/installed").exists()
+STEMS = ["drums", "bass", "other", "vocals"]
+SHARED_FLAGS = {"--songs": "STEMSMITH_BENCHMARK_SONGS", "--rounds": "STEMSMITH_BENCHMARK_ROUNDS"}
+"""The environment variable that carries each flag from the runner to a case and its workers."""
+
+
+def rounds_or(default):
+    return int(os.environ.get(SHARED_FLAGS["--rounds"], default))
+
+
+def warn_if_given(*flags, reason):
+    for flag in flags:
+        if SHARED_FLAGS[flag] in os.environ:
+            print(f"{flag} does nothing here, as {reason}.", file=sys.stderr)
+
+
+def case_parser(description):
+    return argparse.ArgumentParser(
+        f"{COMMAND} {Path(sys.argv[0]).stem}",
+        description=description,
+        epilog=f"`{COMMAND}` explains --songs, --rounds and --output.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def refuse_unknown(parser, names, known):
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no {', '.join(unknown)}. Choose from {', '.join(known)}.")
+
+
+def chosen_parts(description, parts):
+    """For a case whose only arguments are the names of its parts. With none named, it is all of them."""
+    parser = case_parser(description)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
+    names = parser.parse_args().parts
+    refuse_unknown(parser, names, parts)
+    return names or list(parts)
+
+
+def without_home(text):
+    home = str(Path.home())
+    return text.replace(home, "~") if len(home) > 1 else text
+
+
+def logged(run_folder):
+    return list(map(json.loads, (run_folder / "metrics.jsonl").read_text().splitlines()))
 
 
 def use_peers():
-    if not HAS_PEERS:
-        sys.exit("Run `make peers` first.")
     sys.path.append(str(ROOT / ".peers"))
     # MSST's HTDemucs imports a filter from openunmix, which needs torchaudio. Demucs has a copy of that filter.
     sys.modules["openunmix.filtering"] = import_module("demucs.wiener")

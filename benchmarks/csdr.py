@@ -1,16 +1,16 @@
 """Does `csdr` match museval 0.4.1 on the test songs, and how much faster is it?
 
-Each estimate is `0.7 * stem + 0.15 * mixture`. Run from the checkout: python -m benchmarks.csdr
+Each estimate is `0.7 * stem + 0.15 * mixture`.
 """
 
 import runpy
 import time
 
 import numpy as np
-import soundfile
 
-from benchmarks.common import ROOT, SONGS, use_peers
-from stemsmith.metrics.measures import csdr, is_silent, sounding_seconds
+from benchmarks.common import ROOT, case_parser, use_peers
+from benchmarks.songs import RATE, SONGS, read_song, songs_in
+from stemsmith.metrics.measures import SILENT_PEAK, csdr, sounding_seconds
 
 
 def ours(references, estimates, rate):
@@ -34,14 +34,14 @@ def museval():
 def main() -> None:
     use_peers()
     tools, seconds, gaps = {"ours": ours, "museval": museval()}, {"ours": 0.0, "museval": 0.0}, []
-    for song in sorted(it for it in (SONGS / "test").iterdir() if it.is_dir()):
-        files = sorted(song.glob("*.flac"))
-        stems = np.stack([soundfile.read(file, dtype="float32")[0].T.copy() for file in files])
-        references = np.stack([stem for stem in stems if not is_silent(stem)])  # museval refuses the others
+    for song in songs_in(SONGS / "test"):
+        stems = np.stack([stem.T.copy() for stem in read_song(song).values()])
+        # museval refuses a silent stem.
+        references = np.stack([stem for stem in stems if np.abs(stem).max() >= SILENT_PEAK])
         estimates, scores = 0.7 * references + 0.15 * stems.sum(axis=0), {}
         for name, tool in tools.items():
             started = time.perf_counter()
-            scores[name] = tool(references, estimates, soundfile.info(files[0]).samplerate)
+            scores[name] = tool(references, estimates, RATE)
             seconds[name] += time.perf_counter() - started
         gaps.append(np.abs(scores["ours"] - scores["museval"]).max())
         print(f"{song.name}: {scores['ours'].round(3)} dB, within {gaps[-1]:.1e} dB of museval")
@@ -50,4 +50,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
     main()

@@ -2,12 +2,12 @@
 
 import ctypes
 import multiprocessing
-import sys
 from pathlib import Path
 
 import torch
 
 import stemsmith
+from benchmarks.common import chosen_parts
 from stemsmith.config.loading import recipes
 from stemsmith.config.stems import output_stems
 from stemsmith.data.batches import Batch
@@ -45,10 +45,11 @@ def measured(name):
 
 
 if __name__ == "__main__":
-    for name in recipes() if "measured" not in sys.argv else ():
+    parts = chosen_parts(__doc__, ("recipes", "measured"))
+    for name in recipes() if "recipes" in parts else ():
         peak = peak_of(stemsmith.load_config(name))
         print(f"{name}: {peak / GIB:.1f} GiB, a card of {card_for(peak):.1f}", flush=True)
-    for name in MEASURED if "recipes" not in sys.argv else ():
+    for name in MEASURED if "measured" in parts else ():
         with multiprocessing.get_context("spawn").Pool(1) as process:
             real, estimated = process.apply(measured, [name])
         print(f"{name} on a CPU: {real / GIB:.2f} GiB measured, {estimated / GIB:.2f} estimated", flush=True)

@@ -1,4 +1,4 @@
-"""Trains LoRA, exports it, and runs the export and the adapter in msst 0.1.0. Needs ../shared and `make peers`."""
+"""Trains LoRA, exports it, and runs the export and the adapter in msst 0.1.0."""
 
 import logging
 import tempfile
@@ -8,9 +8,10 @@ import peft
 import torch
 
 import stemsmith
-from benchmarks.common import SHARED, SONGS, use_peers
+from benchmarks.common import SHARED, case_parser, use_peers
+from benchmarks.networks import agreement
+from benchmarks.songs import SONGS
 from stemsmith.cli import main as cli
-from tests.helpers import agreement
 
 TYPES = ("bs_roformer", "mel_band_roformer", "bs_conformer", "mel_band_conformer")
 SHORT = {"training.num_epochs": 1, "training.num_steps": 3, "training.lr": 1e-2, "training.valid_max_seconds": 1}
@@ -39,6 +40,7 @@ def compare(model_type, home):
 
 
 if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
     use_peers()
     logging.disable()
     print("agreement with our run, in msst, of: the export | the base with the adapter | the base alone")

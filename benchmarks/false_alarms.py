@@ -1,10 +1,10 @@
 """Whether the small recipes raise the alarm in their first thousand steps. With the same folder, it goes on."""
 
-import argparse
 from pathlib import Path
 
 import stemsmith
-from benchmarks.common import SONGS
+from benchmarks.common import case_parser
+from benchmarks.songs import SONGS, tie_to_songs
 from stemsmith.config.loading import recipes
 from stemsmith.training.validation.alarm import lead_of
 from stemsmith.utils.log import muted
@@ -21,11 +21,12 @@ class Leads(stemsmith.Callback):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("recipes", nargs="*", default=[it for it in recipes() if it.endswith("_small")])
     parser.add_argument("--steps", type=int, default=1000)
     args = parser.parse_args()
+    tie_to_songs(args.folder)
     for name in args.recipes:
         settings = {f"training.{key}": it for key, it in (OFTEN | {"max_steps": args.steps}).items()}
         config = stemsmith.load_config(name, settings | {"inference.num_overlap": 1})

@@ -1,22 +1,21 @@
-"""Our networks beside the peers' own, on the same weights. Needs `make peers`. Name families to run only those.
+"""Our networks beside the peers' own, on the same weights. Name families to run only those.
 
 First come other sizes and options, exported and run in the peer. Then a short LoRA fine-tune is exported, and both
 separate a whole test song.
 """
 
 import logging
-import sys
 import tempfile
 from pathlib import Path
 
-import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import SONGS, use_peers
+from benchmarks.common import STEMS, chosen_parts, use_peers
+from benchmarks.networks import agreement
 from benchmarks.peer_models import InSplifft, in_demucs, in_msst
+from benchmarks.songs import SONGS, mixture_of, pick_test_song
 from stemsmith.export.writing import export
-from tests.helpers import STEMS, agreement
 
 SCNET = {"dims": [4, 16, 24], "nfft": 1024, "win_size": 1024, "hop_size": 256, "num_dplayer": 2}
 MDX23C = {"n_fft": 1024, "hop_length": 256, "dim_f": 384, "num_channels": 8, "growth": 4, "num_scales": 2}
@@ -125,8 +124,7 @@ def songs(folder, names):
     from demucs.states import load_model
     from msst.utils.model_utils import demix
 
-    parts = sorted((SONGS / "test/MusicDelta_Rockabilly").glob("*.flac"))
-    song = sum(soundfile.read(file, dtype="float32")[0] for file in parts).T.copy()
+    song = mixture_of(pick_test_song("MusicDelta_Rockabilly"))
 
     def report(name, separator, theirs):
         ours = separator.separate(song)
@@ -171,11 +169,10 @@ def fine_tuned(folder, config):
 
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - {*CASES, *HEADS}:
-        sys.exit(f"There is no case {', '.join(unknown)}. Choose from {', '.join([*CASES, *HEADS])}.")
+    families = chosen_parts(__doc__, [*CASES, *HEADS])
     use_peers()
     logging.disable()
     torch.manual_seed(0)
     for part in options, songs:
         with tempfile.TemporaryDirectory() as scratch:
-            part(Path(scratch), sys.argv[1:] or [*CASES, *HEADS])
+            part(Path(scratch), families)

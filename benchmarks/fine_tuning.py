@@ -1,16 +1,15 @@
-"""Fine-tunes the reference model in three ways, and distils a student from the best. Needs ../shared."""
+"""Fine-tunes the reference model in three ways, and distils a student from the best."""
 
-import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import soundfile
 import torch
 
-from benchmarks.common import SHARED, SONGS
+from benchmarks.common import SHARED, case_parser, logged
+from benchmarks.songs import SONGS, mixture_of, songs_in
 
 BASE = SHARED / "reference/trained/weights.ckpt"
 SETTINGS = ["training.loss=snr_loss", "training.num_epochs=1", "training.num_steps=150", "training.grad_clip=1"]
@@ -26,7 +25,7 @@ def train(folder, *flags):
     """In a process of its own, so that its peak memory is its own. Returns the last row of its log."""
     words = ["--valid_path", SONGS / "test", "--results_path", folder, *flags]
     subprocess.run([sys.executable, "train.py", *map(str, words)], check=True, stdout=sys.stderr)
-    return json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])
+    return logged(folder)[-1]
 
 
 def fine_tune(folder, flags):
@@ -44,8 +43,8 @@ def fine_tune(folder, flags):
 
 def distil(home, teacher):
     (home / "mixtures").mkdir()
-    for song in filter(Path.is_dir, (SONGS / "train").iterdir()):
-        mixture = np.sum([soundfile.read(stem)[0] for stem in song.glob("*.flac")], axis=0)
+    for song in songs_in(SONGS / "train"):
+        mixture = mixture_of(song).T
         soundfile.write(home / f"mixtures/{song.name}.wav", mixture, 44100, "FLOAT")
     flags = ["--teacher", teacher, "--unlabelled_path", home / "mixtures", "--set", "training.num_epochs=1"]
     return train(home / "student", "--config_path", "bs_roformer_small", *flags)["valid_ema/sdr"]
@@ -59,5 +58,8 @@ def main(home):
 
 
 if __name__ == "__main__":
+    parser = case_parser(__doc__)
+    parser.add_argument("folder", nargs="?", help="keeps the runs (default: a temporary one)")
+    kept = parser.parse_args().folder
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
+        main(Path(kept or scratch))

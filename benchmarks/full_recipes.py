@@ -1,4 +1,4 @@
-"""What two cores can show of the `musdb_` recipes. Needs ../shared. Name a part to run only that.
+"""What two cores can show of the `musdb_` recipes. Name a part to run only that.
 
 steps:  each network, at full size, takes steps in each of its stages on a mock MUSDB18-HQ, with one short chunk a step
 narrow: each recipe beside the older one of its family, on one narrow network, for as many steps of as much music
@@ -6,7 +6,6 @@ narrow: each recipe beside the older one of its family, on one narrow network, f
 
 import math
 import multiprocessing
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -15,12 +14,12 @@ import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import SONGS
+from benchmarks.common import chosen_parts, logged
+from benchmarks.songs import SONGS, read_song, songs_in
 from stemsmith.data.index.holdout import MUSDB18_VALIDATION
 from stemsmith.utils.fields import plain
 from stemsmith.utils.hardware import keep_freed_memory
 from stemsmith.utils.log import muted
-from tests.helpers import logged
 
 OLDER = {
     "musdb_bs_roformer": "bs_roformer",
@@ -33,12 +32,13 @@ NARROW_STEPS = 400
 
 
 def mock_musdb(home):
-    """Real songs as WAV files with a mixture. Three have names from the usual validation set."""
+    """Real songs as WAV files with a mixture. Up to three have names from the usual validation set."""
     for split in "train", "test":
-        for number, song in enumerate(sorted(filter(Path.is_dir, (SONGS / split).iterdir()))):
-            is_held_out = split == "train" and number % 4 == 1
-            (folder := home / split / (MUSDB18_VALIDATION[number] if is_held_out else song.name)).mkdir(parents=True)
-            stems = {file.stem: soundfile.read(file, dtype="float32")[0] for file in song.glob("*.flac")}
+        for number, song in enumerate(songs_in(SONGS / split)):
+            is_held_out = split == "train" and number in (1, 5, 9)
+            own_name = f"{song.name} trained on" if song.name in MUSDB18_VALIDATION else song.name
+            (folder := home / split / (MUSDB18_VALIDATION[number] if is_held_out else own_name)).mkdir(parents=True)
+            stems = read_song(song)
             for name, audio in (stems | {"mixture": sum(stems.values())}).items():
                 soundfile.write(folder / f"{name}.wav", audio, 44100, "FLOAT")
     return home
@@ -78,7 +78,7 @@ def narrow(recipe, songs):
 
 if __name__ == "__main__":
     keep_freed_memory()
-    parts = sys.argv[1:] or ("steps", "narrow")
+    parts = chosen_parts(__doc__, ("steps", "narrow"))
     with tempfile.TemporaryDirectory() as scratch:
         mock = mock_musdb(Path(scratch))
         for name in OLDER if "steps" in parts else ():

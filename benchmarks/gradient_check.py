@@ -1,18 +1,21 @@
-"""python -m benchmarks.gradient_check SONGS [RECIPE ...]: a run's check of its gradients, on each recipe's network.
+"""A run's check of its gradients, on each recipe's network.
 
 Prints the seconds that the check takes, how many of them go to the trusted gradient, and the worst module's agreement.
 Without a GPU, products in 16 bits are taken as a GPU takes them, with sums in fp32, as most CPUs would need hours.
 """
 
-import sys
 import time
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from benchmarks import needs
+from benchmarks.common import case_parser, warn_if_given
+from benchmarks.songs import SONGS
 from stemsmith.config.loading import build_model, load_config, recipes
 from stemsmith.data.batches import collate
 from stemsmith.tasks.choice import task_for
@@ -58,6 +61,17 @@ def measure(recipe: str, songs: str, device: torch.device) -> str:
 
 
 if __name__ == "__main__":
+    parser = case_parser(__doc__)
+    parser.add_argument(
+        "words", nargs="*", metavar="RECIPE", help="default: all. A folder first takes the training songs' place"
+    )
+    names = parser.parse_args().words
+    if names and Path(names[0]).is_dir():
+        warn_if_given("--songs", reason="a folder of songs is named")
+        folder = names.pop(0)
+    else:
+        needs.require(needs.SONGS)
+        folder = str(SONGS / "train")
     print("| recipe | modules | loss, s | trusted, s | bf16, s | worst, dB | fp16, s | worst, dB | result |")
-    for name in sys.argv[2:] or recipes():
-        print(measure(name, sys.argv[1], pick_device()), flush=True)
+    for name in names or recipes():
+        print(measure(name, folder, pick_device()), flush=True)

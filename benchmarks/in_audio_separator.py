@@ -1,4 +1,4 @@
-"""Runs exports in audio-separator 0.47, and compares its stems with ours. Needs ../shared, and FFmpeg on PATH.
+"""Runs exports in audio-separator 0.47, and compares its stems with ours.
 
 It takes three small recipes for vocals, with random weights, and any checkpoints that follow the first argument.
 
@@ -13,13 +13,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import SONGS
+from benchmarks.common import case_parser
+from benchmarks.networks import agreement
+from benchmarks.songs import mixture_of, pick_test_song
 from stemsmith.checkpoints.files import write_checkpoint
 from stemsmith.cli import main as cli
-from tests.helpers import STEMS, agreement, read, write
 
 
 def compare(checkpoint, home):
@@ -30,7 +32,8 @@ def compare(checkpoint, home):
     cli(["export", "--start_check_point", str(checkpoint), "--output", str(home / "model")])
     chunk = ours.config.audio.chunk_size
     chunks = -(-12 * 44100 // chunk)  # it changes its chunk for audio under 10 s
-    mixture = 0.5 * sum(read(SONGS / f"test/MusicDelta_Rockabilly/{it}.flac")[:, : chunks * chunk] for it in STEMS)
+    mixture = 0.5 * mixture_of(pick_test_song("MusicDelta_Rockabilly", chunks * chunk), chunks * chunk)
+    soundfile.write(home / "song.wav", mixture.T, 44100, "FLOAT")
     expected = ours.separate(mixture)
     expected.setdefault("instrumental", mixture - expected["vocals"])
 
@@ -39,9 +42,10 @@ def compare(checkpoint, home):
     theirs = Separator(logging.ERROR, **folders, use_soundfile=True, mdxc_params=options)
     theirs.load_model("model.ckpt")
     middles = np.abs(np.arange(mixture.shape[1]) % chunk - chunk / 2) < chunk / 4
-    for name in theirs.separate(str(write(home / "song.wav", mixture))):
+    for name in theirs.separate(str(home / "song.wav")):
         stem = name.partition("(")[2].partition(")")[0]
-        yield f"{stem} {agreement(expected[stem][:, middles], read(home / name)[:, middles]):.0f} dB"
+        written = soundfile.read(home / name, dtype="float32")[0].T
+        yield f"{stem} {agreement(expected[stem][:, middles], written[:, middles]):.0f} dB"
 
 
 def with_random_weights(recipe, path):
@@ -53,10 +57,16 @@ def with_random_weights(recipe, path):
 
 
 if __name__ == "__main__":
-    sys.path.append(sys.argv[1])
+    parser = case_parser(__doc__)
+    parser.add_argument("folder", type=Path, help="where audio-separator is installed")
+    parser.add_argument("checkpoints", nargs="*", default=[])
+    args = parser.parse_args()
+    if not (args.folder / "audio_separator").is_dir():
+        sys.exit(f"This case needs audio-separator in {args.folder}. Its --help gives the command that installs it.")
+    sys.path.append(str(args.folder))
     logging.getLogger("stemsmith").disabled = True
     torch.manual_seed(0)
-    for source in "bs_roformer_small", "mel_band_roformer_small", "mdx23c_small", *sys.argv[2:]:
+    for source in "bs_roformer_small", "mel_band_roformer_small", "mdx23c_small", *args.checkpoints:
         with tempfile.TemporaryDirectory() as folder:
             path = source if Path(source).exists() else with_random_weights(source, Path(folder, "a.ckpt"))
             print(source, *compare(path, Path(folder)), sep=" | ")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.common import case_parser
 from stemsmith.evaluation.paired_test import interval
 from stemsmith.utils.tables import align
 
@@ -19,5 +20,7 @@ def coverage(draw, songs):
     return f"{np.mean([low <= 0 <= high for low, high in (interval(draw(songs)) for _ in range(TRIALS))]):.0%}"
 
 
-rows = [[name, *(coverage(draw, songs) for songs in SONGS)] for name, draw in DIFFERENCES.items()]
-print(align([["songs", *map(str, SONGS)], *rows]))
+if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
+    rows = [[name, *(coverage(draw, songs) for songs in SONGS)] for name, draw in DIFFERENCES.items()]
+    print(align([["songs", *map(str, SONGS)], *rows]))

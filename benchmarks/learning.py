@@ -1,7 +1,6 @@
-"""What each choice in `bs_roformer_small` is worth, on songs held out of the training set. Needs ../shared."""
+"""What each choice in `bs_roformer_small` is worth, on songs held out of the training set."""
 
 import contextlib
-import json
 import multiprocessing
 import statistics
 import sys
@@ -12,7 +11,8 @@ from pathlib import Path
 import torch
 
 import stemsmith
-from benchmarks.common import SONGS
+from benchmarks.common import chosen_parts, logged
+from benchmarks.songs import SONGS, pick_training_names, songs_in
 from stemsmith.utils.hardware import keep_freed_memory
 
 RECIPE = "bs_roformer_small"
@@ -49,7 +49,7 @@ def train(settings, steps, seed, training, validation, recipe=RECIPE, **run):
     config = stemsmith.load_config(recipe, short | settings)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         stemsmith.train(config, training, validation, folder, seed=seed, **run)
-        *_, before_last, last = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
+        *_, before_last, last = logged(Path(folder))
     seconds = before_last["seconds"] * steps / (steps - 1)  # the last row's time includes the validation
     return last["valid/sdr"], last.get("valid_ema/sdr"), seconds
 
@@ -58,8 +58,9 @@ def on_one_core(settings, seed):
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as home:
         halves = {False: Path(home, "train"), True: Path(home, "valid")}
-        for song in filter(Path.is_dir, (SONGS / "train").iterdir()):
-            (half := halves[song.name in HELD_OUT]).mkdir(exist_ok=True)
+        held_out = pick_training_names(HELD_OUT)
+        for song in songs_in(SONGS / "train"):
+            (half := halves[song.name in held_out]).mkdir(exist_ok=True)
             (half / song.name).symlink_to(song.resolve())
         return train(settings, STEPS, seed, halves[False], halves[True], num_workers=0, device="cpu")
 
@@ -71,6 +72,7 @@ def cell(scores):
 
 
 def main(names):
+    print(f"Held out: {', '.join(pick_training_names(HELD_OUT))}", file=sys.stderr)
     with ProcessPoolExecutor(torch.get_num_threads(), multiprocessing.get_context("spawn")) as pool:
         runs = {it: [pool.submit(on_one_core, ROWS[it][0], seed) for seed in range(ROWS[it][1])] for it in names}
         for name, futures in runs.items():
@@ -79,4 +81,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ROWS)
+    main(chosen_parts(__doc__, ROWS))

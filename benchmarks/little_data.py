@@ -1,10 +1,9 @@
-"""What dirty data costs, and what mending, self-training and mastering give back. Needs ../shared.
+"""What dirty data costs, and what mending, self-training and mastering give back.
 
 Every run takes the same steps of `starter`, less its costly effects, on one core. Three of the training songs choose
 its checkpoint, and the test songs score it. Name rows to run only those. Results in `--results_path` are reused.
 """
 
-import argparse
 import json
 import multiprocessing
 import shutil
@@ -16,8 +15,9 @@ import numpy as np
 import torch
 
 import stemsmith
-from benchmarks.common import SONGS
-from benchmarks.planting import RATE, dirty, read_songs, write_songs
+from benchmarks.common import case_parser, refuse_unknown
+from benchmarks.planting import dirty, read_songs, write_songs
+from benchmarks.songs import RATE, SONGS, pick_training_names, tie_to_songs
 from stemsmith.cli import main as cli
 from stemsmith.data.effects.mastering import gain_curve
 from stemsmith.utils.hardware import keep_freed_memory
@@ -39,10 +39,11 @@ ROWS = {
 
 
 def prepare(home):
+    labelled = pick_training_names(LABELLED)
     training, test = read_songs(SONGS / "train"), read_songs(SONGS / "test")
     write_songs(training, home / "clean")
-    write_songs({name: training[name] for name in LABELLED}, home / "three")
-    unlabelled = {name: {"mixture": sum(stems.values())} for name, stems in training.items() if name not in LABELLED}
+    write_songs({name: training[name] for name in labelled}, home / "three")
+    unlabelled = {name: {"mixture": sum(stems.values())} for name, stems in training.items() if name not in labelled}
     write_songs(unlabelled, home / "unlabelled")
     for seed in range(SEEDS):
         songs, faults = dirty(training, np.random.default_rng(seed), SWAPS, BLEEDS)
@@ -83,6 +84,7 @@ def run(row, seed, home):
 
 
 def main(rows, home, jobs):
+    tie_to_songs(home)
     if not (home / "limited").exists():
         prepare(home)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
@@ -94,11 +96,10 @@ def main(rows, home, jobs):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"of {', '.join(ROWS)}; mended needs dirty first")
     parser.add_argument("--results_path", type=Path, default=Path("runs/little_data"))
     parser.add_argument("--jobs", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
-        parser.error(f"there is no row {', '.join(unknown)}")
+    refuse_unknown(parser, arguments.rows, ROWS)
     main(arguments.rows, arguments.results_path, arguments.jobs)

@@ -1,9 +1,8 @@
 """Examples a second on one core beside msst 0.1.0, and the index's cost by number of songs.
 
-Needs ../shared and `make peers`. With --degradations it times those alone, in under a minute and without the peers.
+With --degradations it times those alone, in under a minute and without the peers.
 """
 
-import argparse
 import contextlib
 import io
 import json
@@ -20,14 +19,15 @@ import yaml
 from ml_collections import ConfigDict
 
 import stemsmith
-from benchmarks.common import SONGS, alternate, use_peers
+from benchmarks import needs
+from benchmarks.common import STEMS, alternate, case_parser, rounds_or, use_peers
+from benchmarks.songs import RATE, SONGS, read_song, songs_in, stem_files
 from stemsmith.data.batches import collate
 from stemsmith.data.effects.table import DEGRADATION_EFFECTS
 from stemsmith.tasks.choice import task_for
 from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.hardware import keep_freed_memory
 
-STEMS = ["drums", "bass", "other", "vocals"]
 CONFIG = {
     "audio": {"chunk_size": 352800, "min_mean_abs": 0.001, "sample_rate": 44100},
     "model": {"dim": 8, "depth": 1, "stereo": True},
@@ -70,7 +70,8 @@ def compare(folder, least, decode_once):
         {
             "ours": lambda: [collate(ours, pair).target.shape for pair in pairs],
             "msst": lambda: [torch.utils.data.default_collate([theirs[at] for at in it])[0].shape for it in pairs],
-        }
+        },
+        rounds_or(5),
     )
     ratios = [theirs / ours for ours, theirs in zip(seconds["ours"], seconds["msst"], strict=True)]
     rates = ", ".join(f"{name} {40 / statistics.median(it):.0f}" for name, it in seconds.items())
@@ -78,10 +79,10 @@ def compare(folder, least, decode_once):
 
 
 def start_twice(home, count):
-    originals = sorted(filter(Path.is_dir, (SONGS / "train").iterdir()))
+    originals = songs_in(SONGS / "train")
     for number in range(count):
         (song := home / f"song{number}").mkdir(parents=True)
-        for file in originals[number % len(originals)].glob("*.flac"):
+        for file in stem_files(originals[number % len(originals)]).values():
             (song / file.name).symlink_to(file)
     settings = json.dumps(CONFIG | {"run": {"data_path": str(home), "valid_path": str(SONGS / "test")}})
     starts = (subprocess.check_output([sys.executable, "-c", SECOND_START, settings], text=True) for _ in range(2))
@@ -110,27 +111,37 @@ def use_one_core():
     keep_freed_memory()  # as in our loader's workers; here msst gains by it too
 
 
+def training_songs_as(suffix, folder):
+    """Copies in 16 bits."""
+    for song in songs_in(SONGS / "train"):
+        (folder / song.name).mkdir(parents=True)
+        for stem, audio in read_song(song).items():
+            soundfile.write(folder / song.name / f"{stem}{suffix}", audio, RATE, "PCM_16")
+    return folder
+
+
 def main(home, args):
+    if not args.degradations:
+        needs.require(needs.PEERS)
     os.environ["STEMSMITH_CACHE"] = str(home / "cache")
-    for file in (SONGS / "train").glob("*/*.flac"):
-        (song := home / "wav" / file.parent.name).mkdir(parents=True, exist_ok=True)
-        soundfile.write(song / f"{file.stem}.wav", *soundfile.read(file, dtype="int16"))
+    wav = training_songs_as(".wav", home / "wav")
     if args.degradations:
         use_one_core()
-        return time_degradations(home / "wav", args.examples, args.rounds)
+        return time_degradations(wav, args.examples, rounds_or(3))
     use_peers()
     for count in 1000, 10_000:
         print(f"starting with {count:,} songs: {start_twice(home / str(count), count)}", flush=True)
+    suffixes = {file.suffix for song in songs_in(SONGS / "train") for file in stem_files(song).values()}
+    flac = SONGS / "train" if suffixes == {".flac"} else training_songs_as(".flac", home / "flac")
     use_one_core()
-    for name, folder in ("WAV", home / "wav"), ("FLAC", SONGS / "train"), ("FLAC with --decode_once", SONGS / "train"):
+    for name, folder in ("WAV", wav), ("FLAC", flac), ("FLAC with --decode_once", flac):
         for least in 0.001, 0:
             print(f"{name}, min_mean_abs {least}: {compare(folder, least, 'once' in name)}", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("--degradations", action="store_true")
     parser.add_argument("--examples", type=int, default=6, help="in a round of --degradations")
-    parser.add_argument("--rounds", type=int, default=3, help="of --degradations")
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), parser.parse_args())

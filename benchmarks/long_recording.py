@@ -1,9 +1,9 @@
 """Peak memory and time of `inference.py` or `valid.py` on a short and a long song at 48 kHz, with a tiny network.
 
 Needs Linux or macOS, and 35 MB of temporary space for each minute, or 80 MB for a chain.
+Other flags go to the command.
 """
 
-import argparse
 import multiprocessing
 import os
 import subprocess
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import stemsmith
-from benchmarks.common import ROOT
+from benchmarks.common import ROOT, case_parser
 from stemsmith.audio.writing import audio_writer
 
 RATE = 48000
@@ -65,7 +65,7 @@ def measure(model: Path, minutes: float, scores: bool, flags: list[str]) -> tupl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the command.")
+    parser = case_parser(__doc__)
     parser.add_argument("--minutes", nargs=2, type=float, default=[6, 60], metavar=("SHORT", "LONG"))
     parser.add_argument("--valid", action="store_true", help="measure valid.py")
     parser.add_argument("--chain", action="store_true", help="separate the vocals again, with --then")

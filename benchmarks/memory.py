@@ -1,13 +1,10 @@
-"""Is memory flat over a long run? Prints the peak RAM as 2,000 steps of a tiny conformer go by.
+"""Is memory flat over a long run? Prints the peak RAM as 2,000 steps of a tiny conformer go by."""
 
-Run from the checkout: python -m benchmarks.memory
-"""
-
-import json
 import tempfile
 from pathlib import Path
 
 import stemsmith
+from benchmarks.common import case_parser, logged
 from stemsmith.data.synthetic import write_song
 
 CONFIG = {
@@ -29,11 +26,12 @@ def main() -> None:
         songs = Path(scratch, "songs")
         write_song(songs / "one", seed=0, seconds=2)
         run = stemsmith.train(CONFIG, songs, songs, Path(scratch, "run"), device="cpu")
-        rows = [json.loads(line) for line in (run.folder / "metrics.jsonl").read_text().splitlines()]
+        rows = logged(run.folder)
     for row in rows:
         if row["step"] % 400 == 0:
             print(f"step {row['step']:5}: peak {1024 * row['train/peak_memory_gib']:.1f} MiB")
 
 
 if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
     main()

@@ -1,6 +1,8 @@
-"""`make test-gpu`: all that needs a GPU, the most valuable first. Each line goes to one file as it is printed."""
+"""`make test-gpu`: all that needs a GPU, the most valuable first.
 
-import argparse
+Each line is added to runs/test-gpu.txt, or to the file of --output, as it is printed.
+"""
+
 import os
 import re
 import subprocess
@@ -9,10 +11,9 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
-from benchmarks.common import ROOT
+from benchmarks.common import ROOT, chosen_parts, warn_if_given, without_home
 from stemsmith.cli.selftest import GROUPS
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|PROXY", re.IGNORECASE)
@@ -50,7 +51,7 @@ def plan(scratch: str) -> dict[str, Part]:
         "first": Part(460, first),  # with starting and stopping, that stays under eight minutes
         "tests": Part(1800, {"all GPU tests": tests}),
         "selftest": Part(1800, {"all but its gradients": selftest(*set(GROUPS) - {"gradients"})}),
-        "speed": Part(3600, {"the benchmark": ["-m", "benchmarks.speed"]}),
+        "speed": Part(3600, {"the benchmark": ["-m", "benchmarks", "speed"]}),
     }
 
 
@@ -60,26 +61,26 @@ def pytest_runtest_logreport(report: Any) -> None:
         print(f"\n{report.longreprtext}", flush=True)
 
 
-def run_parts(parts: Mapping[str, Part], results: TextIO, find_gpu: str = _FIND_GPU) -> bool:
+def run_parts(parts: Mapping[str, Part], find_gpu: str = _FIND_GPU) -> bool:
     """Returns whether every step passed."""
     started = time.monotonic()
-    _record(results, f"=== {time.strftime('%Y-%m-%d %H:%M')}, parts: {', '.join(parts)}")
-    if _run_step(["-c", find_gpu], started + 120, results) != "passed":
-        _record(results, "=== Nothing was run: this needs a GPU, and a build of torch that can use it.")
+    _show(f"=== {time.strftime('%Y-%m-%d %H:%M')}, parts: {', '.join(parts)}")
+    if _run_step(["-c", find_gpu], started + 120) != "passed":
+        _show("=== Nothing was run: this needs a GPU, and a build of torch that can use it.")
         return False
     outcomes = {}
     for part_name, part in parts.items():
         for step_name, arguments in part.steps.items():
             name = f"{part_name}, {step_name}"
-            _record(results, f"=== {name}")
-            outcomes[name] = _run_step(arguments, started + part.seconds, results)
-            _record(results, f"=== {outcomes[name]}, {time.monotonic() - started:.0f} s into this part")
+            _show(f"=== {name}")
+            outcomes[name] = _run_step(arguments, started + part.seconds)
+            _show(f"=== {outcomes[name]}, {time.monotonic() - started:.0f} s into this part")
         started = time.monotonic()
-    _record(results, "\n".join(["=== Finished", *(f"{name}: {outcome}" for name, outcome in outcomes.items())]))
+    _show("\n".join(["=== Finished", *(f"{name}: {outcome}" for name, outcome in outcomes.items())]))
     return set(outcomes.values()) == {"passed"}
 
 
-def _run_step(arguments: Sequence[str], deadline: float, results: TextIO) -> str:
+def _run_step(arguments: Sequence[str], deadline: float) -> str:
     if time.monotonic() >= deadline:
         return "not reached in time"
     # A failure may quote its environment, so no secret is passed on.
@@ -96,7 +97,7 @@ def _run_step(arguments: Sequence[str], deadline: float, results: TextIO) -> str
 
     def copy_lines() -> None:
         for line in process.stdout:
-            _record(results, line.rstrip())
+            _show(line.rstrip())
 
     # In a thread, because a worker that outlives the step would hold the pipe open.
     copier = threading.Thread(target=copy_lines, daemon=True)
@@ -111,30 +112,14 @@ def _run_step(arguments: Sequence[str], deadline: float, results: TextIO) -> str
         copier.join(5)
 
 
-def _record(results: TextIO, text: str) -> None:
-    home = str(Path.home())
-    text = _ADDRESS.sub("<address>", text.replace(home, "~") if len(home) > 1 else text)
-    results.write(f"{text}\n")
-    results.flush()
-    print(text, flush=True)
-
-
-def main(words: Sequence[str] | None = None) -> int:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        parts = plan(scratch)
-        parser = argparse.ArgumentParser("python -m benchmarks.on_gpu", description=__doc__)
-        parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
-        parser.add_argument("--output", type=Path, default=ROOT / "runs/test-gpu.txt", help="the file to add to")
-        args = parser.parse_args(words)
-        for name in set(args.parts) - set(parts):
-            parser.error(f"there is no part called {name}. Choose from {', '.join(parts)}.")
-        args.output.parent.mkdir(parents=True, exist_ok=True)
-        with args.output.open("a", encoding="utf-8") as results:
-            has_passed = run_parts({name: parts[name] for name in args.parts or parts}, results)
-    print(f"The results are in {args.output}")
-    return 0 if has_passed else 1
+def _show(text: str) -> None:
+    print(_ADDRESS.sub("<address>", without_home(text)), flush=True)
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(errors="replace")  # a pipe under Windows cannot take every character of a step's output
-    sys.exit(main())
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        parts = plan(scratch)
+        names = chosen_parts(__doc__, parts)
+        if "speed" not in names:
+            warn_if_given("--songs", "--rounds", reason="only the part `speed` takes it")
+        sys.exit(0 if run_parts({name: parts[name] for name in names}) else 1)

@@ -2,24 +2,25 @@
 
 The weights are seeded and random, and the chunk is from a test song. Exporting takes most of the time, so
 --keep DIR stores the files and uses them again. Empty that folder after a change to the networks or the export.
+Three rounds are timed, after one to warm up. --rounds 0 gives only the agreement.
 """
 
-import argparse
 import logging
 import statistics
 import tempfile
 from pathlib import Path
 
 import onnxruntime
-import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import SHARED, SONGS, alternate
+from benchmarks import needs
+from benchmarks.common import SHARED, alternate, case_parser, refuse_unknown, rounds_or
 from benchmarks.family_agreement import HEADS, stirred
+from benchmarks.networks import NETWORKS, agreement, smallest_config
+from benchmarks.songs import mixture_of, pick_test_song
 from stemsmith.export.writing import export
 from stemsmith.utils.errors import UserError
-from tests.helpers import NETWORKS, agreement, tiny_config
 
 REFERENCE = SHARED / "reference"
 VALUE_RESIDUALS = {"model.use_value_residual_learning": True}
@@ -50,14 +51,14 @@ PUBLISHED = {
 
 def config_of(name, size):
     if size == "small":
-        return tiny_config(name, training={"mask_init": "random"}, inference={"chunk_size": 44100})
+        return smallest_config(name, {"training.mask_init": "random", "inference.chunk_size": 44100})
     file, own = PUBLISHED[name]
     return stemsmith.load_config(REFERENCE / file, own, model_type=name.partition("+")[0])
 
 
 def music(batch, samples):
-    parts = sorted((SONGS / "test/Francium").glob("*.flac"))
-    song = sum(soundfile.read(it, batch * samples, 441000, dtype="float32")[0] for it in parts)
+    frames, start = batch * samples, 441000
+    song = mixture_of(pick_test_song("Francium", start + frames), frames, start).T
     return torch.from_numpy(song).unflatten(0, (batch, samples)).mT.contiguous()
 
 
@@ -79,20 +80,22 @@ def measure(name, size, folder, args):
         "torch": lambda: outputs.update(expected=model(mixture)),
         "onnxruntime": lambda: outputs.update(ours=session.run(None, {"mixture": mixture.numpy()})[0]),
     }
-    seconds = alternate(contenders, args.rounds)
+    seconds = alternate(contenders, rounds_or(3))
     times = [f"{who} {statistics.median(its) / len(mixture):.3f} s" for who, its in seconds.items() if its]
     weights = sum(it.numel() for it in model.parameters()) / 1e6
     return ", ".join([f"{weights:.2f} M", f"{samples:,} samples", f"{agreement(**outputs):.0f} dB", *times])
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("types", nargs="*", default=NETWORKS, help="default: every type and variant")
     parser.add_argument("--sizes", nargs="+", choices=["small", "published"], default=["small", "published"])
-    parser.add_argument("--rounds", type=int, default=3, help="timed, after one to warm up; 0 gives only agreement")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for both")
     parser.add_argument("--keep", type=Path, metavar="DIR")
     args = parser.parse_args()
+    refuse_unknown(parser, args.types, NETWORKS)
+    if "published" in args.sizes:
+        needs.require(needs.REFERENCE)
     logging.disable()
     torch.set_num_threads(args.threads)
     for size in args.sizes:

@@ -1,5 +1,5 @@
 """`pipe`: the peak memory of a minute and of an hour between two FFmpegs, which must be on PATH.
-`each`: the time of `valid.py --each` on three small models against that of their three validations. Needs ../shared.
+`each`: the time of `valid.py --each` on three small models against that of their three validations.
 """
 
 import contextlib
@@ -12,10 +12,12 @@ import tempfile
 from pathlib import Path
 
 import stemsmith
-from benchmarks.common import ROOT, SONGS, alternate
+from benchmarks import needs
+from benchmarks.common import ROOT, alternate, chosen_parts, rounds_or, warn_if_given
+from benchmarks.networks import smallest_config
+from benchmarks.songs import SONGS
 from stemsmith.checkpoints.files import write_checkpoint
 from stemsmith.cli import main as cli
-from tests.helpers import tiny_config
 
 RECIPES = "bs_roformer_small", "mdx23c_small", "starter"
 
@@ -26,7 +28,7 @@ def saved(config, path):
 
 
 def pipe(home):
-    model = saved(tiny_config("conformer", audio={"chunk_size": 65536}), home / "tiny.ckpt")
+    model = saved(smallest_config("conformer", {"audio.chunk_size": 65536}), home / "tiny.ckpt")
     flags = ["--start_check_point", model, "--input_folder", "-", "--store_dir", "-", "--stems", "no_vocals"]
     for seconds in 60, 3600:
         noise = f"ffmpeg -v error -f lavfi -i anoisesrc=d={seconds}:r=44100:a=0.1 -ac 2 -f wav -"
@@ -53,11 +55,16 @@ def each(home):
             assert not cli(["valid", "--valid_path", str(SONGS / "test"), "--start_check_point", *words])
 
     contenders = {"apart": lambda: [valid(model) for model in models], "each": lambda: valid(*models, "--each")}
-    seconds = alternate(contenders, rounds=2)
+    seconds = alternate(contenders, rounds_or(2))
     print(seconds, f"{statistics.mean(seconds['each']) / statistics.mean(seconds['apart']):.2f} times")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("pipe", "each"):
+    part_needs = {"pipe": needs.FFMPEG, "each": needs.SONGS}
+    parts = chosen_parts(__doc__, part_needs)
+    needs.require(*(part_needs[name] for name in parts))
+    if "each" not in parts:
+        warn_if_given("--songs", "--rounds", reason="only the part `each` takes it")
+    for name in parts:
         with tempfile.TemporaryDirectory() as scratch:
             {"pipe": pipe, "each": each}[name](Path(scratch))

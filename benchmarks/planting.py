@@ -1,18 +1,14 @@
-"""Plants faults at random in copies of the shared songs."""
+"""Plants faults at random in copies of the songs."""
 
 import numpy as np
 import soundfile
 from scipy import signal
 
-RATE = 44100
+from benchmarks.songs import RATE, read_song, songs_in
 
 
-def read_songs(*folders):
-    songs = (song for folder in folders for song in sorted(folder.iterdir()) if song.is_dir())
-    return {
-        song.name: {file.stem: soundfile.read(file, dtype="float32")[0].T for file in sorted(song.glob("*.flac"))}
-        for song in songs
-    }
+def read_songs(folder):
+    return {song.name: {stem: audio.T for stem, audio in read_song(song).items()} for song in songs_in(folder)}
 
 
 def write_songs(songs, folder):

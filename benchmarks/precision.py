@@ -3,12 +3,12 @@
 from contextlib import nullcontext
 from unittest import mock
 
-import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import SHARED, SONGS
-from tests.helpers import STEMS, agreement
+from benchmarks.common import SHARED, STEMS, case_parser
+from benchmarks.networks import agreement
+from benchmarks.songs import pick_test_song, read_song
 
 LOSS_SCALE = 1024.0
 
@@ -29,12 +29,12 @@ def as_on_a_gpu():
 
 
 if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
     trained = SHARED / "reference/trained"
     model = stemsmith.load(next(trained.glob("weights*")), trained / "config.yaml", "cpu").model
-    files = (SONGS / f"test/MusicDelta_Rockabilly/{it}.flac" for it in STEMS)
-    stems = torch.stack([torch.from_numpy(soundfile.read(it, 44100, 529200, dtype="float32")[0].T) for it in files])[
-        None
-    ]
+    frames, start = 44100, 529200
+    song = read_song(pick_test_song("MusicDelta_Rockabilly", start + frames), frames, start)
+    stems = torch.stack([torch.from_numpy(song[stem].T) for stem in STEMS])[None]
     expected = output_and_gradient(model, stems, None)
     for name, kernels in ("the CPU's norm", nullcontext), ("the GPU's norm", as_on_a_gpu):
         for dtype in torch.bfloat16, torch.float16:

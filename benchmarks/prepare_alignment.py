@@ -5,7 +5,6 @@ that of the song's worst stem. Then the first 20 s get masters of other kinds, t
 those that are wrongly changed. Settings are chosen on the `train` songs, and figures come from the `test` songs.
 """
 
-import argparse
 import os
 import tempfile
 from collections import Counter, defaultdict
@@ -15,7 +14,8 @@ import numpy as np
 import soundfile
 from scipy import signal
 
-from benchmarks.common import SONGS
+from benchmarks.common import case_parser
+from benchmarks.songs import SONGS, songs_in, stem_files
 from stemsmith.prepare.alignment import align
 from stemsmith.prepare.assignment import DEFAULT_STEMS
 from stemsmith.prepare.folders import find_folders
@@ -50,8 +50,10 @@ def write_session(folder, tracks, master, late=None, inverted=None):
         soundfile.write(folder / f"{name}.wav", audio, RATE, "FLOAT")
 
 
-def read_stems(song, suffix=".flac"):
-    return {stem: soundfile.read(song / f"{stem}{suffix}")[0] for stem in DEFAULT_STEMS}
+def read_stems(song, suffix=None):
+    """With a suffix, only such files are read."""
+    files = {stem: song / f"{stem}{suffix}" for stem in DEFAULT_STEMS} if suffix else stem_files(song)
+    return {stem: soundfile.read(files[stem])[0] for stem in DEFAULT_STEMS}
 
 
 def mastered(tracks, rng):
@@ -131,10 +133,10 @@ def other_masters(songs, draws):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("split", nargs="?", default="test", choices=["train", "test"])
     parser.add_argument("--draws", type=int, default=2, help="of the spoiled tracks and the faders, for each song")
     arguments = parser.parse_args()
-    chosen = sorted(file.parent for file in SONGS.glob(f"{arguments.split}/*/drums.flac"))
+    chosen = songs_in(SONGS / arguments.split)
     plain_sums(chosen)
     other_masters(chosen, arguments.draws)

@@ -3,7 +3,6 @@
 Needs Linux or macOS, and 2 GB of temporary space.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import ROOT
+from benchmarks.common import ROOT, case_parser
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.writing import audio_writer, write_audio
 
@@ -62,15 +61,15 @@ def measure(source, flags):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--songs", type=int, default=2)
+    parser = case_parser(__doc__)
+    parser.add_argument("--song_count", type=int, default=2)
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--tracks", type=int, default=40, help="of the one song that has many")
     args = parser.parse_args()
     sizes = [
-        (args.songs, len(TRACKS), args.seconds),
-        (10 * args.songs, len(TRACKS), args.seconds),
-        (args.songs, len(TRACKS), 10 * args.seconds),
+        (args.song_count, len(TRACKS), args.seconds),
+        (10 * args.song_count, len(TRACKS), args.seconds),
+        (args.song_count, len(TRACKS), 10 * args.seconds),
         (1, args.tracks, args.seconds),
         (1, 10 * args.tracks, args.seconds),
     ]

@@ -3,13 +3,12 @@
 An entry changes one thing about the baseline, or is another family. Run n of every entry has seed n, and holds out fold
 n of the songs, so entries are compared run by run. No test song is read. With MUSDB18-HQ and a GPU:
 
-    python -m benchmarks.race --data_path musdb18hq/train --results_path runs/race --minutes 120 --width 4
+    python -m benchmarks race --data_path musdb18hq/train --results_path runs/race --minutes 120 --width 4
 
 Name entries to run only those, against the first. `gabor+adamw` joins the changes of two.
 A race that is stopped goes on with the same command, and repeats only the runs that had not ended.
 """
 
-import argparse
 import json
 import multiprocessing
 import shutil
@@ -21,7 +20,9 @@ from statistics import fmean
 import torch
 
 import stemsmith
-from benchmarks.common import SONGS
+from benchmarks import needs
+from benchmarks.common import case_parser, refuse_unknown, warn_if_given
+from benchmarks.songs import SONGS
 from stemsmith.utils.hardware import keep_freed_memory
 from stemsmith.utils.log import muted
 
@@ -129,9 +130,9 @@ def main(args):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = case_parser(__doc__)
     parser.add_argument("entries", nargs="*", default=list(ENTRIES), help=f"default: all of {', '.join(ENTRIES)}")
-    parser.add_argument("--data_path", type=Path, default=SONGS / "train", help="training songs, a folder for each")
+    parser.add_argument("--data_path", type=Path, help="training songs, a folder for each (default: those of --songs)")
     parser.add_argument("--results_path", type=Path, default=Path("runs/race"))
     parser.add_argument("--minutes", type=float, default=1, help="of training, for each run")
     parser.add_argument("--valid_seconds", type=float, default=20, help="that are scored of each held-out song")
@@ -141,6 +142,10 @@ if __name__ == "__main__":
     default_jobs = 1 if torch.cuda.is_available() else torch.get_num_threads()
     parser.add_argument("--jobs", type=int, default=default_jobs, help="runs at once, then each on one thread")
     arguments = parser.parse_args()
-    if unknown := {part for name in arguments.entries for part in name.split("+")} - set(ENTRIES):
-        parser.error(f"there is no entry {', '.join(unknown)}")
+    refuse_unknown(parser, [part for name in arguments.entries for part in name.split("+")], ENTRIES)
+    if arguments.data_path:
+        warn_if_given("--songs", reason="--data_path names the songs")
+    else:
+        needs.require(needs.SONGS)
+        arguments.data_path = SONGS / "train"
     main(arguments)

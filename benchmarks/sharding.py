@@ -1,19 +1,19 @@
-"""`training.shard_model` on three CPU processes: each rank's memory, and all networks' updates against one process."""
+"""`training.shard_model` on three CPU processes: each rank's memory."""
 
 import gc
 import resource
-import sys
 from functools import partial
 
 import torch
 
 import stemsmith
+from benchmarks.common import chosen_parts
 from stemsmith.data.batches import Batch
 from stemsmith.training.distributed.launch import launch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.distributed.ranks import join_ranks
-from tests.helpers import NETWORKS
-from tests.three_ranks import CPU, each_network
+
+CPU = torch.device("cpu")
 
 
 def memory(shard, rendezvous):
@@ -32,15 +32,7 @@ def memory(shard, rendezvous):
         return ranks.gather(f"{held:.2f} GiB of weights, EMA and Adam's state, and a peak of {peak:.2f}")
 
 
-def updates(rendezvous):
-    with join_ranks(CPU, rendezvous) as ranks:
-        return each_network(ranks, NETWORKS)
-
-
 if __name__ == "__main__":
-    if "updates" not in sys.argv:
-        for shard in False, True:
-            print("sharded" if shard else "DDP", *launch(partial(memory, shard), 3), sep="\n  ", flush=True)
-    if "memory" not in sys.argv:
-        for name, (same, share) in sorted(launch(updates, 3).items()):
-            print(f"{name}: {same:.0f} dB, with {share:.0%} of the weights")
+    chosen_parts(__doc__, ["memory"])
+    for shard in False, True:
+        print("sharded" if shard else "DDP", *launch(partial(memory, shard), 3), sep="\n  ", flush=True)

@@ -14,18 +14,22 @@ from pathlib import Path
 import torch
 
 import stemsmith
-from benchmarks.common import HAS_PEERS, ROOT, SHARED, SONGS, alternate
+from benchmarks import needs
+from benchmarks.common import HAS_PEERS, ROOT, SHARED, alternate, chosen_parts, logged, rounds_or, warn_if_given
 from benchmarks.contenders import DEVICE, contender, separating, stepping
+from benchmarks.networks import agreement
+from benchmarks.songs import SONGS
+from stemsmith.config.yaml_text import dump_yaml
 from stemsmith.export.writing import export
 from stemsmith.models.operations import count_operations
 from stemsmith.utils.devices import describe_device
+from stemsmith.utils.fields import plain
 from stemsmith.utils.hardware import has_fast
-from tests.helpers import agreement, logged, save_config
 
 SMALL = SHARED / "reference/trained/config.yaml"
 KIM = SHARED / "reference/community/config_vocals_mel_band_roformer_kj.yaml"
 OTHERS = SHARED / "reference/family_configs"
-ROUNDS = 3
+ROUNDS = rounds_or(3)
 HALVES = [f"ours in {it}" for it in ("bf16", "fp16") if has_fast(it, DEVICE)]
 
 
@@ -62,7 +66,7 @@ def race(task, source, tools, rounds=ROUNDS, **settings):
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         export([(stemsmith.build_model(config), config)], Path(folder))
-        save_config(config, Path(folder, "ours.yaml"))
+        Path(folder, "ours.yaml").write_text(dump_yaml(plain(config)), encoding="utf-8")
         work = {tool: running.enter_context(contender(task, tool, Path(folder))) for tool in tools}
         runs = [{tool: once() for tool, once in work.items()} for _ in range(rounds + 1)]
     return config, {tool: [run[tool] for run in runs] for tool in tools}
@@ -92,6 +96,8 @@ def through_train_py():
     require_shared(SMALL)
     if not HAS_PEERS:
         raise NotRun("it needs `make peers`")
+    if lack := needs.SONGS.lack():
+        raise NotRun(f"it needs songs. {lack}")
     ratios = []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as folder:
@@ -132,7 +138,8 @@ def start():
     mistake = ["--config_path", "bs_roformer_small", "--set", "model.dmi=1"]
     for name, words in ("--help", ["--help"]), ("a mistake in the config", mistake):
         command = [sys.executable, "train.py", *words]
-        [seconds] = alternate({"": lambda it=command: subprocess.run(it, cwd=ROOT, capture_output=True)}).values()
+        run = partial(subprocess.run, command, cwd=ROOT, capture_output=True)
+        [seconds] = alternate({"": run}, rounds_or(5)).values()
         print(f"  {name}: {statistics.median(seconds):.2f} s")
 
 
@@ -183,8 +190,11 @@ def run_cases(names):
 
 
 if __name__ == "__main__":
+    chosen = chosen_parts(__doc__, CASES)
+    if "train.py" not in chosen:
+        warn_if_given("--songs", reason="only the part `train.py` reads songs")
     multiprocessing.forkserver.ensure_running()  # while this process is still small
     print(f"{describe_device(DEVICE)}, torch {torch.__version__}")
     if not HAS_PEERS:
         print("Only Stemsmith is timed. `make peers` installs the others.")
-    sys.exit(0 if run_cases(sys.argv[1:] or CASES) else 1)
+    sys.exit(0 if run_cases(chosen) else 1)

@@ -1,4 +1,4 @@
-"""msst's best score on the test songs in 15 minutes, then the time that `starter` takes to reach it. Needs ../shared.
+"""msst's best score on the test songs in 15 minutes, then the time that `starter` takes to reach it.
 
 msst trains the network of `bs_roformer_small` with its L1 loss, so this compares recipes and not only code. Name
 another of our recipes to time that one. Neither's time counts validation, and one scorer serves both.
@@ -7,7 +7,6 @@ another of our recipes to time that one. Neither's time counts validation, and o
 import contextlib
 import io
 import itertools
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,8 +15,9 @@ import torch
 import yaml
 
 import stemsmith
-from benchmarks.common import SONGS, use_peers
+from benchmarks.common import case_parser, use_peers
 from benchmarks.learning import BASELINE, RECIPE, train
+from benchmarks.songs import SONGS
 from stemsmith.export.msst_config import for_msst
 
 THEIR_WAY = BASELINE | {"training.batch_size": 2, "inference.num_overlap": 2}
@@ -57,7 +57,7 @@ def msst_curve(home):
             return
 
 
-def main(home, recipe="starter"):
+def main(home, recipe):
     goal = -torch.inf
     for step, seconds, score in msst_curve(home):
         print(f"msst: step {step}, {seconds:.0f} s, {score:.2f} dB", flush=True)
@@ -73,6 +73,9 @@ def main(home, recipe="starter"):
 
 
 if __name__ == "__main__":
+    parser = case_parser(__doc__)
+    parser.add_argument("recipe", nargs="?", default="starter")
+    args = parser.parse_args()
     use_peers()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), *sys.argv[1:])
+        main(Path(scratch), args.recipe)

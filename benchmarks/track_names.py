@@ -1,12 +1,11 @@
 """The share of real track names that `stemsmith prepare` puts in the right stem."""
 
-import argparse
 import csv
 import hashlib
 from collections import Counter, defaultdict
 from pathlib import PurePath
 
-from benchmarks.common import SHARED
+from benchmarks.common import SHARED, case_parser
 from stemsmith.prepare.assignment import UNKNOWN, assign
 
 
@@ -28,7 +27,7 @@ def outcomes(held_out, spelling=str):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = case_parser(__doc__)
     parser.add_argument("--learning", action="store_true", help="the other songs, with their errors")
     args = parser.parse_args()
     for label, spelling in ("as written", str), ("lower case", str.lower), ("upper case", str.upper):

@@ -1,9 +1,9 @@
-"""How much training slows when a busy process shares each core. Needs ../shared.
+"""How much training slows when a busy process shares each core.
 
 It takes turns between our default and OpenMP's own, under which a waiting thread spins for about 300,000 rounds.
+The idle times are medians over --rounds, and each time under load is taken once.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.common import ROOT, SONGS
+from benchmarks.common import ROOT, case_parser, logged, rounds_or
+from benchmarks.songs import SONGS
 from stemsmith.utils.devices import usable_cores
 
 SETTINGS = {"ours": {}, "OpenMP's default": {"GOMP_SPINCOUNT": "300000"}}
@@ -30,13 +31,14 @@ def seconds_a_step(environment, busy_processes, steps):
             for process in load:
                 process.kill()
                 process.wait()
-        times = [json.loads(line)["seconds"] for line in Path(scratch, "metrics.jsonl").read_text().splitlines()]
+        times = [row["seconds"] for row in logged(Path(scratch))]
         return (times[-2] - times[1]) / (steps - 3)  # the first steps warm up, and the last validates
 
 
 if __name__ == "__main__":
+    case_parser(__doc__).parse_args()
     idle = {name: [] for name in SETTINGS}
-    for _ in range(3):
+    for _ in range(rounds_or(3)):
         for name, environment in SETTINGS.items():
             idle[name].append(seconds_a_step(environment, 0, 60))
     for name, environment in SETTINGS.items():

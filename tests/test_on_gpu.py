@@ -1,6 +1,7 @@
 """`make test-gpu`, with small programs for steps, and what the speed benchmark does differently on a GPU."""
 
-import io
+import os
+import signal
 import subprocess
 import sys
 from importlib import import_module
@@ -19,12 +20,12 @@ from tests.runs import posix_only
 HANG = "import time; time.sleep(600)"
 
 
-def results_of(**parts):
-    results = io.StringIO()
-    return run_parts(parts, results, find_gpu="pass"), results.getvalue()
+@pytest.fixture
+def results_of(capsys):
+    return lambda **parts: (run_parts(parts, find_gpu="pass"), capsys.readouterr().out)
 
 
-def test_a_part_that_hangs_fails_or_is_missing_hides_no_other():
+def test_a_part_that_hangs_fails_or_is_missing_hides_no_other(results_of):
     has_passed, text = results_of(
         one=Part(0.5, {"hangs": ["-c", HANG], "late": ["-c", "pass"]}),
         two=Part(600, {"fails": ["-c", "1 / 0"], "missing": ["-m", "no_such_module"]}),
@@ -43,18 +44,23 @@ def test_a_part_that_hangs_fails_or_is_missing_hides_no_other():
 @posix_only
 def test_a_killed_run_leaves_what_it_had(tmp_path):
     step = "import sys; print('so far'); sys.stdin.read()"
-    program = f"""
+    (tmp_path / "waiting_case.py").write_text(f"""
 from benchmarks.on_gpu import Part, run_parts
-run_parts({{"one": Part(600, {{"waits": ["-c", {step!r}]}})}}, open({str(tmp_path / "results")!r}, "w"), "pass")
+run_parts({{"one": Part(600, {{"waits": ["-c", {step!r}]}})}}, "pass")
+""")
+    program = f"""
+from benchmarks.recording import Path, run_and_record
+run_and_record("waiting_case", [], Path({str(tmp_path / "results")!r}))
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", program], cwd=ROOT, **pipes) as runner:
+    options = {"cwd": ROOT, "env": os.environ | {"PYTHONPATH": str(tmp_path)}, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", program], **options, **pipes) as runner:
         assert "so far\n" in runner.stdout
-        runner.kill()
+        os.killpg(runner.pid, signal.SIGKILL)
     assert (tmp_path / "results").read_text().endswith("=== one, waits\nso far\n")
 
 
-def test_the_results_hold_no_secret(monkeypatch):
+def test_the_results_hold_no_secret(monkeypatch, results_of):
     monkeypatch.setenv("WANDB_API_KEY", "hunter2")
     monkeypatch.setenv("PIP_INDEX_URL", "https://user:hunter2@index.invalid")
     has_passed, text = results_of(one=Part(600, {"tells": ["-c", "import os; print(os.environ)"]}))
@@ -65,7 +71,8 @@ def test_the_results_hold_no_secret(monkeypatch):
 def test_without_a_gpu_it_says_so_and_keeps_earlier_results(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     (file := tmp_path / "results").write_text("earlier\n")
-    assert on_gpu.main(["first", "--output", str(file)]) == 1
+    command = [sys.executable, "-m", "benchmarks", "on_gpu", "first", "--output", file]
+    assert subprocess.run(command, cwd=ROOT).returncode == 1
     assert file.read_text().startswith("earlier\n") and "sees no GPU\n=== Nothing was run" in file.read_text()
 
 
