@@ -56,7 +56,8 @@ def test_other_families_load_by_their_weights_and_agree(shared, tmp_path, case):
     with torch.no_grad():
         found = agreement(expected["output"], separator.model(expected["mixture"]))
     print(f"{found:.0f} dB, where rounding gives {metadata['rounding_db']}")
-    assert found > min(100, float(metadata["rounding_db"]) - 20)
+    # HyperACE magnifies rounding, so it cannot reach 100 dB. It may err by twice as much as one rounding of its input.
+    assert found > min(100, float(metadata["rounding_db"]) - 6)
 
 
 @pytest.mark.parametrize("name", ["model.th", "model.safetensors"])
