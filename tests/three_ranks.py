@@ -19,6 +19,7 @@ CPU = torch.device("cpu")
 UNLIKE = [
     *("bs_roformer", "bs_roformer_experimental", "bs_roformer+axial", "scnet", "mdx23c", "htdemucs"),
     *("gaborformer", "sub_roformer", "moises_light", "apollo", "bandit_v2"),
+    *("bs_conformer", "mel_band_conformer", "conformer", "bs_mamba2"),
 ]
 
 

@@ -44,7 +44,7 @@ class TestThreeRanks:
     def test_each_network_takes_the_clipped_updates_of_one_process_with_a_third_of_the_weights(self, out):
         found = json.loads((out / "found.json").read_text())["networks"]
         assert set(found) == set(three_ranks.UNLIKE)
-        assert {name: it for name, it in found.items() if not (it[0] > 50 and it[1] < 0.45)} == {}
+        assert {name: it for name, it in found.items() if not (it[0] > 80 and it[1] < 0.45)} == {}
 
     def test_an_overflow_in_one_ranks_rows_lowers_every_scale(self, out):
         assert json.loads((out / "found.json").read_text())["scales"] == [[False, 2.0]] * 3
