@@ -1,6 +1,7 @@
 """`check --vram`."""
 
 import re
+from itertools import accumulate
 
 import pytest
 import torch
@@ -10,11 +11,18 @@ from stemsmith.data.batches import Batch
 from stemsmith.models.factory import FAMILIES
 from stemsmith.training.memory import advice
 from stemsmith.training.memory.estimate import Estimator
-from stemsmith.training.memory.tracing import Allocations
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.distributed.ranks import Ranks
 from stemsmith.utils.imports import import_object
 from tests.helpers import save_config, tiny_config
+
+
+def allocators_peak(work):
+    """The most bytes at once that torch's allocator hands out for `work`, with what kernels take for themselves."""
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        work()
+    events = [it for it in profile.kineto_results.events() if it.name() == "[memory]"]
+    return max(accumulate(it.nbytes() for it in sorted(events, key=lambda it: it.start_ns())))
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
@@ -26,13 +34,12 @@ def test_the_parts_are_those_of_a_real_step(optimizer):
     trainer, stems = Trainer(model, config, torch.device("cpu"), Ranks()), torch.randn(2, 4, 2, 65536)
     batches = [Batch(stems.sum(dim=1), stems)]
     trainer.step(batches)
-    with Allocations() as real:
-        trainer.step(batches)
+    peak = allocators_peak(lambda: trainer.step(batches))
     state = [it for own in trainer.optimization.optimizer.state.values() for it in own.values() if it.ndim]
     assert parts["optimizer"] == sum(it.nbytes for it in state)
     assert parts["EMA"] == parts["gradients"] < parts["weights"]
     batch = 5 * 2 * 65536 * 4  # which the real step was handed
-    assert parts["activations"] + parts["gradients"] - batch == pytest.approx(real.peak, rel=0.02)
+    assert parts["activations"] + parts["gradients"] - batch == pytest.approx(peak, rel=0.02)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
