@@ -77,7 +77,7 @@ class Polar(nn.Module):
 
     def forward(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         phase = _angles(q.shape[1], self.inv_freqs)
-        return _polar(q, phase), _polar(k, phase + self.bias.clamp(-2 * math.pi, 0))
+        return _polar(q, phase), _polar(k, phase + self.bias.clamp(-2 * math.pi, 0.0))  # ONNX needs two floats
 
 
 def _polar(x: Tensor, phase: Tensor) -> Tensor:
