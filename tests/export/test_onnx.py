@@ -1,9 +1,10 @@
-"""Exporting is slow, so two networks stand for all here. benchmarks/onnx_export.py exports every type."""
+"""Exporting is slow, so the smallest networks reach each family and block. benchmarks/onnx_export.py has every type."""
 
 import json
 import re
 import subprocess
 import sys
+from importlib import import_module
 
 import onnx
 import onnxruntime
@@ -13,13 +14,32 @@ import torch.nn.functional as F
 from torch import nn
 
 import stemsmith
-from stemsmith.export.onnx_export import _LEAST_DB, _probe
+from stemsmith.export.onnx_export import _LEAST_DB, _probe, write_onnx
 from stemsmith.export.onnx_translations import Translations
 from stemsmith.models.blocks.stft import STFT
 from stemsmith.models.blocks.tfc_tdf import InstanceNorm
+from stemsmith.models.factory import FAMILIES
 from tests.helpers import ROOT, STEMS, agreement, noise, read, save_config, save_model, tiny_config, write
 
 WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, stemsmith=None)\n"
+TWO_BANDS = {"freqs_per_bands": [57, 200], "mask_estimator_depth": 1}
+# An export takes time by its number of operations, so these options leave out whatever only repeats.
+SMALLEST = {
+    "bs_roformer": TWO_BANDS | {"use_pope": True, "linear_transformer_depth": 1, "freq_transformer_depth": 0},
+    "bs_conformer": TWO_BANDS | {"freq_conformer_depth": 0, "merge_frames": 2},
+    # Its 86 frames are two chunks of the scan.
+    "bs_mamba2": TWO_BANDS
+    | {"module_type": "mamba2-roformer", "freq_module_depth": 0, "mamba_gmlp": True, "stft_hop_length": 48},
+    "scnet_masked": {"dims": [4, 8], "conv_depths": [1, 0, 0]},
+    "mdx23c": {},
+    "htdemucs": {"depth": 1},
+    "conformer": {},
+    "gaborformer": {"bands": [1000]},
+    "sub_roformer": {},
+    "moises_light": {"n_enc": 1},
+    "apollo": {},
+    "bandit_v2": {"n_bands": 2},
+}
 
 
 class Recurrent(nn.Module):
@@ -92,6 +112,37 @@ def agreement_at_a_batch_of_three(model, path):
     return agreement(model(mixture), session.run(None, {"mixture": mixture.numpy()})[0])
 
 
+@torch.no_grad()
+def smallest(model_type):
+    """Its gains and biases are moved, as new ones would hide a branch that starts faint or a norm's lost weight."""
+    training = {"mask_init": "random", "instruments": ["vocals"]}
+    config = tiny_config(model_type, model=SMALLEST[model_type], training=training, inference={"chunk_size": 4096})
+    model = stemsmith.build_model(config)
+    for parameter in (it for it in model.parameters() if it.ndim == 1 and it.requires_grad):
+        parameter.add_(0.2 * torch.randn_like(parameter))
+    return model.eval(), config
+
+
+@pytest.mark.parametrize("model_type", SMALLEST)
+def test_each_family_and_shared_block_exports(model_type, tmp_path):
+    model, config = smallest(model_type)
+    found = write_onnx(model, config, tmp_path), agreement_at_a_batch_of_three(model, tmp_path / "model.onnx")
+    print(f"{model_type}: {found[0]:.0f} dB on the probe and {found[1]:.0f} dB on a batch")
+    assert all(it > 100 for it in found)
+
+
+def test_the_exported_networks_leave_out_no_family_and_no_shared_block():
+    def layers(models):
+        return {type(layer) for model in models for layer in model.modules()}
+
+    exported = layers(smallest(it)[0] for it in SMALLEST)
+    assert {f"stemsmith.models.{it}.network" for it in FAMILIES} <= {it.__module__ for it in exported}
+    files = (ROOT / "models/blocks").glob("[!_]*.py")
+    names = [it for file in files for it in vars(import_module(f"stemsmith.models.blocks.{file.stem}")).values()]
+    blocks = {it for it in names if isinstance(it, type) and issubclass(it, nn.Module) and ".blocks." in it.__module__}
+    assert STFT in blocks and blocks - exported == set()
+
+
 def test_an_average_exports_and_the_example_in_the_docs_separates_with_it(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("stemsmith.models.blocks.tiles.TILE", 100)  # as a large model would be tiled
     paths, out = [tmp_path / "a.ckpt", tmp_path / "b.ckpt"], tmp_path / "out"
@@ -144,9 +195,10 @@ def test_the_check_of_an_export_does_not_magnify_the_gabor_transforms_rounding()
     assert agreement(model(probe), model(probe * (1 + 2**-23))) > _LEAST_DB + 20
 
 
-@pytest.mark.parametrize("model_type", ["bs_mamba2", "scnet_tran", "mdx23c", "htdemucs", "conformer"])
+@pytest.mark.parametrize("model_type", ["scnet_tran", "bs_roformer_experimental", "bs_roformer+axial"])
 @torch.no_grad()
 def test_the_translations_change_no_result(model_type):
+    """For variants that no test here exports."""
     model = stemsmith.build_model(tiny_config(model_type, training={"mask_init": "random"})).eval()
     mixture = 0.1 * torch.randn(2, 2, 3001)
     with Translations():
