@@ -8,12 +8,50 @@ from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import Field, boolean, integer, non_negative, setting, several
 from stemsmith.utils.log import log
 
+
+class Help:
+    """The help of options that several families have, often under different keys."""
+
+    RECOMPUTE = "Recompute activations in the backward pass, which saves memory and costs time."
+    CHANNELS = "The number of audio channels: 2 for stereo, or 1 for mono."
+    STEMS = (
+        "The number of outputs. If left out, it is 1 with a `target_instrument`, and otherwise the number of "
+        "instruments."
+    )
+    SOURCES = (
+        "One name for each output. Only their number counts, as `training.instruments` names the outputs. If "
+        "left out, it follows from the instruments and the target."
+    )
+    FFT = "The FFT size of the STFT."
+    WINDOW = "The length of the STFT's window, in samples. It must not exceed the FFT size."
+    HOP = "The STFT's hop, in samples. It must be at most 15/16 of the window, or the inverse would click."
+    NORMALIZED = "Normalise the STFT."
+    HEADS = "The number of attention heads."
+    ATTENTION_DROPOUT = "The dropout rate in attention."
+    FEED_FORWARD_DROPOUT = "The dropout rate in the feed-forward layers."
+    FEED_FORWARD = "The hidden width of the feed-forward layers, as a multiple of a token's width."
+    CONVOLUTION = "The hidden width of each block's convolution module, as a multiple of a token's width."
+
+
 DEFAULT_LOSS_OPTIONS = {
-    "multi_stft_resolution_loss_weight": setting(non_negative, 1.0),
-    "multi_stft_resolutions_window_sizes": setting(several(integer(), tuple), (4096, 2048, 1024, 512, 256)),
-    "multi_stft_hop_size": setting(integer(), 147),
-    "multi_stft_normalized": setting(boolean, False),
-    "stft_n_fft": Field(integer(2), 2048),
+    "multi_stft_resolution_loss_weight": setting(
+        non_negative, 1.0, help="The weight of the STFT term in the [default loss](losses.md#formulas)."
+    ),
+    "multi_stft_resolutions_window_sizes": setting(
+        several(integer(), tuple),
+        (4096, 2048, 1024, 512, 256),
+        help="The window sizes that the default loss sums over, in samples.",
+    ),
+    "multi_stft_hop_size": setting(
+        integer(),
+        147,
+        help="The hop of the default loss's STFTs, in samples. `mel_band_conformer` raises it to at least a "
+        "quarter of each window.",
+    ),
+    "multi_stft_normalized": setting(boolean, False, help="Normalise the default loss's STFTs."),
+    "stft_n_fft": Field(
+        integer(2), 2048, help="The FFT size of the STFT. It is also the smallest FFT size of the default loss."
+    ),
 }
 """Those of the loss `default`. MSST keeps them in the `model` section."""
 

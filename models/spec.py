@@ -26,23 +26,31 @@ _POSITION_TABLES = ("rotary_embed.freqs", "pope_embed.inv_freqs")
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """Where a network keeps its parts. One of your own may have it as the attribute `spec`. All is optional."""
+    """Describes a network's parts, for fine-tuning, LoRA, compiling and sharding.
+
+    A network of your own may have one as its attribute `spec`. Every field is optional.
+
+    - `trunk` names the module that does most of the work. A warm start must load it, and the recipes limit Muon to it.
+    - `blocks` holds the class names of the repeated blocks, which are compiled, recomputed and sharded one by one.
+    - `heads` names a `ModuleList` with one module for each stem, or a `ModuleDict` keyed by stem. Either is in the
+      order of the stems.
+    - `stem_axes` is for tensors that output all stems at once. It maps a glob of their names to the axis along which
+      every stem has an equal slice.
+    - `stem_input_axes` is the same mapping for tensors that take all stems as input. A new stem's slice starts at zero.
+    - `stem_rounds` is the number of times that those axes run through all stems. For example, it is 2 where all real
+      parts come before all imaginary parts.
+    - `lora_targets` holds globs of the layers that get a LoRA adapter by default.
+    - `lora_skips` holds globs of the layers to leave out of `lora_targets`.
+    """
 
     trunk: str = ""
-    """The module that does most of the work. A warm start must fill it, and the recipes keep Muon to it."""
     blocks: tuple[str, ...] = ()
-    """The class names of its repeated blocks, which are compiled, recomputed and sharded one by one."""
     heads: str | None = None
-    """A `ModuleList` with one module for each stem, or a `ModuleDict` keyed by stem, in the stems' order."""
     stem_axes: Mapping[str, int] = field(default_factory=dict)
-    """Tensors that put out all stems, by glob, each with the axis along which every stem has an equal slice."""
     stem_input_axes: Mapping[str, int] = field(default_factory=dict)
-    """Likewise for tensors that take in all stems. A new stem's slice starts at zero."""
     stem_rounds: int = 1
-    """How many times those axes run through all stems, as where all real parts come before the imaginary ones."""
     lora_targets: tuple[str, ...] = ("*",)
     lora_skips: tuple[str, ...] = ()
-    """Globs of the layers that get an adapter by default, and of the exceptions."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 class UserError(Exception):
-    """A mistake the user can fix. The message names the file or key, the cause and the fix."""
+    """Raised for a mistake that the user can fix. The message names the file or key, the cause and the fix."""
 
     status = 2
     """The command's exit status."""

@@ -47,6 +47,8 @@ class Field(Properties):
     default: Any = None
     none_is_text: bool = False
     """The word `None` is one of its values, and does not ask for the default."""
+    help: str = ""
+    """What the key means, as Markdown for docs/reference/keys.md. That page adds the default and the limits."""
 
 
 setting = partial(Field, affects="training", resume="free")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from stemsmith.models.apollo import files
 from stemsmith.models.apollo.bands import BANDS, HEADS, fft_size
-from stemsmith.models.options import Rules, check_rules
+from stemsmith.models.options import Help, Rules, check_rules
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, Weights, has_part
 from stemsmith.utils.fields import Field, Section, boolean, integer, setting
 from stemsmith.utils.log import log
@@ -14,12 +14,26 @@ if TYPE_CHECKING:
     from torch import nn
 
 _OPTIONS = {
-    "sr": Field(integer(1, 768_000)),
-    "win": Field(integer(1, 1000), files.MILLISECONDS),
-    "feature_dim": Field(integer(2 * HEADS, 2048), 256),
-    "layer": Field(integer(1, 64), 6),
-    "residual": Field(boolean, told_by_weights=True, export=lambda config: config.model.residual),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "sr": Field(
+        integer(1, 768_000),
+        help="The sample rate at which `win` is converted to samples. If left out, it is `audio.sample_rate`.",
+    ),
+    "win": Field(
+        integer(1, 1000),
+        files.MILLISECONDS,
+        help="The STFT's window in milliseconds, which must come to 160 samples or more. The hop is half of it.",
+    ),
+    "feature_dim": Field(integer(2 * HEADS, 2048), 256, help="The width of a token. It must be a multiple of 16."),
+    "layer": Field(integer(1, 64), 6, help="The number of layers."),
+    "residual": Field(
+        boolean,
+        told_by_weights=True,
+        export=lambda config: config.model.residual,
+        help="Pass the input through and only add to it. A new network then starts by changing nothing, whereas "
+        "the published design must first learn to rebuild its input. MSST lacks it. If left out, the "
+        "checkpoint's weights decide, and a new model gets false.",
+    ),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
 }
 
 

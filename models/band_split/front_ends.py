@@ -4,13 +4,26 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stemsmith.models.blocks.gabor_layout import PUBLISHED, PUBLISHED_LENGTH, GaborLayout, gabor_layout
-from stemsmith.models.options import check_stft
+from stemsmith.models.options import Help, check_stft
 from stemsmith.models.spec import Sections, Shapes
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import Field, integer, keyword
 from stemsmith.utils.log import log
 
-OPTIONS = {"frontend": Field(keyword), "merge_frames": Field(integer(1, 64))}
+WINDOW_HELP, HOP_HELP = (f"{it} It has no effect with a Gabor front end." for it in (Help.WINDOW, Help.HOP))
+OPTIONS = {
+    "frontend": Field(
+        keyword,
+        help="The transform in front of the network: `stft`, `gabor` or the [name of a Gabor "
+        "transform](models.md#front-ends-and-merged-frames). If left out, it is `gabor` for Gaborformer and "
+        "`stft` for the other types.",
+    ),
+    "merge_frames": Field(
+        integer(1, 64),
+        help="Merge this many frames into one token before the trunk, as SubRoformer does. A gated skip connection "
+        "restores the detail afterwards. If left out, no frames are merged.",
+    ),
+}
 
 
 def settle(config: Sections, default: str = "stft") -> None:

@@ -9,6 +9,7 @@ from stemsmith.models.band_split import front_ends, variants
 from stemsmith.models.band_split.variants import EXPERIMENTAL_OPTIONS, HEAD_OPTIONS, VALUE_RESIDUALS
 from stemsmith.models.options import (
     DEFAULT_LOSS_OPTIONS,
+    Help,
     check_rules,
     count_chunk_in_frames,
     settle_channels,
@@ -24,60 +25,113 @@ if TYPE_CHECKING:
 
 DEFAULT_BANDS = (2,) * 24 + (4,) * 12 + (12,) * 8 + (24,) * 8 + (48,) * 8 + (128, 129)
 
+_MASK_DEPTH_HELP = "The number of linear layers in each mask head. A Mel-Band RoFormer has one more than this."
 _EVERY_TYPE = {
-    "dim": Field(integer(), REQUIRED),
-    "depth": Field(integer(), REQUIRED),
-    "stereo": Field(boolean, False),
-    "num_stems": Field(integer()),
-    "heads": Field(integer(), 8),
-    "dim_head": Field(integer(), 64),
-    "attn_dropout": setting(fraction, 0.0),
-    "ff_dropout": setting(fraction, 0.0),
-    "mask_estimator_depth": Field(integer(), 2),
-    RECOMPUTE: setting(boolean, False, export="if set"),
-    "stft_hop_length": Field(integer(), 512),
-    "stft_win_length": Field(integer(2), 2048),
-    "stft_normalized": setting(boolean, False, affects="stems"),  # Each band is normalised on its way in.
+    "dim": Field(integer(), REQUIRED, help="The width of a token. With Mamba blocks it must be a multiple of 16."),
+    "depth": Field(
+        integer(),
+        REQUIRED,
+        help="The number of layers. Each has a stack of blocks along time and another along frequency.",
+    ),
+    "stereo": Field(boolean, False, help="Take two audio channels instead of one."),
+    "num_stems": Field(integer(), help=Help.STEMS),
+    "heads": Field(integer(), 8, help=Help.HEADS),
+    "dim_head": Field(
+        integer(), 64, help="The size of each attention head. It must be even, unless `use_pope` is true."
+    ),
+    "attn_dropout": setting(fraction, 0.0, help=Help.ATTENTION_DROPOUT),
+    "ff_dropout": setting(fraction, 0.0, help=Help.FEED_FORWARD_DROPOUT),
+    "mask_estimator_depth": Field(integer(), 2, help=_MASK_DEPTH_HELP),
+    RECOMPUTE: setting(boolean, False, export="if set", help=Help.RECOMPUTE),
+    "stft_hop_length": Field(integer(), 512, help=front_ends.HOP_HELP),
+    "stft_win_length": Field(integer(2), 2048, help=front_ends.WINDOW_HELP),
+    "stft_normalized": setting(
+        boolean,
+        False,
+        affects="stems",
+        help="Normalise the STFT. You can change it for trained weights, as each band is normalised on its way in. "
+        "It has no effect with a Gabor front end.",
+    ),
     **DEFAULT_LOSS_OPTIONS,
     **front_ends.OPTIONS,
 }
-_FIXED_BANDS = {"freqs_per_bands": Field(several(integer(), tuple), DEFAULT_BANDS)}
+_FIXED_BANDS = {
+    "freqs_per_bands": Field(
+        several(integer(), tuple),
+        DEFAULT_BANDS,
+        help="The number of bins in each band. They must add up to `stft_n_fft / 2 + 1`.",
+    )
+}
 _MEL_BANDS = {
-    "num_bands": Field(integer(2), 60),
-    "sample_rate": Field(integer(), 44100),
-    "attn_dropout": setting(fraction, 0.1),
-    "ff_dropout": setting(fraction, 0.1),
-    "mask_estimator_depth": Field(integer(), 1),
+    "num_bands": Field(integer(2), 60, help="The number of mel filters that lay out the bands."),
+    "sample_rate": Field(integer(), 44100, help="The sample rate that the mel filters are laid out for."),
+    "attn_dropout": setting(fraction, 0.1, help=Help.ATTENTION_DROPOUT),
+    "ff_dropout": setting(fraction, 0.1, help=Help.FEED_FORWARD_DROPOUT),
+    "mask_estimator_depth": Field(integer(), 1, help=_MASK_DEPTH_HELP),
 }
 # Older copies of these networks do not know the options that are exported only if set.
 _NOT_MAMBA = {
-    "mlp_expansion_factor": Field(integer(), 4, export="if set"),
-    "skip_connection": Field(boolean, False, export="if set"),
-    "zero_dc": Field(boolean, True, export="if set"),
+    "mlp_expansion_factor": Field(
+        integer(), 4, export="if set", help="The hidden width of a mask head, as a multiple of `dim`."
+    ),
+    "skip_connection": Field(
+        boolean, False, export="if set", help="Add the outputs of all earlier layers before each stack along time."
+    ),
+    "zero_dc": Field(
+        boolean,
+        True,
+        export="if set",
+        help="Set the output's lowest bin to zero. It has no effect with a Gabor front end.",
+    ),
 }
 _ROFORMER = {
-    "time_transformer_depth": Field(integer(0), 2),
-    "freq_transformer_depth": Field(integer(0), 2),
-    "linear_transformer_depth": Field(integer(0), 0),
-    "use_pope": Field(boolean, False, export="if set"),
+    "time_transformer_depth": Field(integer(0), 2, help="The number of transformer blocks along time in each layer."),
+    "freq_transformer_depth": Field(
+        integer(0), 2, help="The number of transformer blocks along frequency in each layer."
+    ),
+    "linear_transformer_depth": Field(
+        integer(0), 0, help="The number of linear-attention blocks over all tokens in each layer."
+    ),
+    "use_pope": Field(
+        boolean, False, export="if set", help="Use the polar position embedding (PoPE) instead of the rotary one."
+    ),
     **HEAD_OPTIONS,
     **_NOT_MAMBA,
 }
 _CONFORMER = {
-    "time_conformer_depth": Field(integer(0), 2),
-    "freq_conformer_depth": Field(integer(0), 2),
-    "linear_conformer_depth": Field(integer(0), 0),
-    "ff_mult": Field(integer(), 4),
-    "conv_expansion_factor": Field(integer(), 2),
-    "conv_kernel_size": Field(integer(), 31),
-    "conv_dropout": setting(fraction),
+    "time_conformer_depth": Field(integer(0), 2, help="The number of conformer blocks along time in each layer."),
+    "freq_conformer_depth": Field(integer(0), 2, help="The number of conformer blocks along frequency in each layer."),
+    "linear_conformer_depth": Field(
+        integer(0), 0, help="The number of linear-attention blocks over all tokens in each layer."
+    ),
+    "ff_mult": Field(integer(), 4, help=Help.FEED_FORWARD),
+    "conv_expansion_factor": Field(integer(), 2, help=Help.CONVOLUTION),
+    "conv_kernel_size": Field(integer(), 31, help="The kernel size of each block's convolution. It must be odd."),
+    "conv_dropout": setting(
+        fraction, help="The dropout rate in the convolution modules. If left out, it equals `ff_dropout`."
+    ),
     **_NOT_MAMBA,
 }
 _MAMBA = {
-    "module_type": Field(choice("transformer", "mamba2", "mamba2-roformer"), "transformer"),
-    "time_module_depth": Field(integer(0), 1),
-    "freq_module_depth": Field(integer(0), 1),
-    "mamba_gmlp": Field(boolean, False),
+    "module_type": Field(
+        choice("transformer", "mamba2", "mamba2-roformer"),
+        "transformer",
+        help="The kind of block. `mamba2` uses Mamba along both axes, `mamba2-roformer` along time only, and "
+        "`transformer` not at all.",
+    ),
+    "time_module_depth": Field(
+        integer(0),
+        1,
+        help="The number of transformer blocks along time in each layer. It has no effect on a Mamba stack, which "
+        "is always one block.",
+    ),
+    "freq_module_depth": Field(
+        integer(0),
+        1,
+        help="The number of transformer blocks along frequency in each layer. It has no effect with `module_type: "
+        "mamba2`.",
+    ),
+    "mamba_gmlp": Field(boolean, False, help="Add a gated MLP to the forward direction of each Mamba block."),
 }
 _DEAD = ("flash_attn", "sage_attention", "dim_freqs_in")
 _DEAD_MEL = (*_DEAD, "match_input_audio_length")

@@ -13,13 +13,32 @@ VALUE_RESIDUALS = "use_value_residual_learning"
 # As in published configs, an export leaves it to the weights to tell these.
 _head_option = partial(Field, export="never", told_by_weights=True)
 HEAD_OPTIONS = {
-    "mask_head": _head_option(choice("mlp", "axial", "hyperace_v1", "hyperace_v2")),
-    "axial_depth": _head_option(integer()),
-    "hyperace_width": _head_option(integer()),
+    "mask_head": _head_option(
+        choice("mlp", "axial", "hyperace_v1", "hyperace_v2"),
+        help="The [mask head](models.md#roformer-variants). `axial` runs transformers along time and bands before "
+        "each stem's mask. The `hyperace` heads add a U-Net's mask to the plain one. If left out, the "
+        "checkpoint's weights decide, and a new model gets `mlp`.",
+    ),
+    "axial_depth": _head_option(
+        integer(),
+        help="The number of layers in the `axial` head. If left out, the checkpoint's weights decide, and a new "
+        "model gets 4.",
+    ),
+    "hyperace_width": _head_option(
+        integer(),
+        help="The first width of a HyperACE head's U-Net, whose levels are 4, 6, 8 and 12 times as wide. It must "
+        "be a multiple of 4. If left out, the checkpoint's weights decide, and a new model gets 64.",
+    ),
 }
 EXPERIMENTAL_OPTIONS = {
-    VALUE_RESIDUALS: Field(boolean, False, told_by_weights=True),
-    "num_residual_streams": Field(integer(), 1),
+    VALUE_RESIDUALS: Field(
+        boolean,
+        False,
+        told_by_weights=True,
+        help="Later layers mix their attention's values with the first layer's. Setting it on a plain RoFormer "
+        "selects the `_experimental` type. If left out, the checkpoint's weights decide.",
+    ),
+    "num_residual_streams": Field(integer(), 1, help="It must be 1, as hyper-connections are not supported."),
 }
 TINY_HEADS: dict[str, dict[str, Any]] = {
     "axial": {"mask_head": "axial", "axial_depth": 1},

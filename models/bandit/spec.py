@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from stemsmith.models.options import check_stft, initial_mask, settle_outputs
+from stemsmith.models.options import Help, check_stft, initial_mask, settle_outputs
 from stemsmith.models.own_files import OwnFiles
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
 from stemsmith.utils.errors import UserError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-def _fixed(allowed: Any, why: str = "the only value that is supported") -> Field:
+def _fixed(allowed: Any, help: str, why: str = "the only value that is supported") -> Field:
     """An option of the original that is taken at one value only."""
     wanted = "null" if allowed is None else str(allowed).lower()
 
@@ -26,48 +26,83 @@ def _fixed(allowed: Any, why: str = "the only value that is supported") -> Field
             raise ValueError(f"{wanted} ({why})")
         return allowed
 
-    return Field(parse, allowed)
+    return Field(parse, allowed, help=help)
 
 
-_MONO = _fixed(1, "each channel runs on its own, and audio.num_channels counts them")
+_V2_ONLY = " As in MSST, `bandit` always uses the default, and Stemsmith warns if its config differs."
+_BANDS = _fixed("musical", "The layout of the bands. The `musical` one spaces them in pitch.")
+_MONO = _fixed(
+    1,
+    "The number of channels that the network sees at once.",
+    "each channel runs on its own, and audio.num_channels counts them",
+)
 _SHARED = {
-    "stems": Field(several(stem_name, tuple)),
-    "n_bands": Field(integer(1, 512), 64),
-    "fs": Field(integer(1000), 44100),
-    "n_sqm_modules": Field(integer(1, 128), 12),
-    "emb_dim": Field(integer(), 128),
-    "rnn_dim": Field(integer(), 256),
-    "rnn_type": Field(choice("LSTM", "GRU"), "LSTM"),
-    "bidirectional": Field(boolean, True),
-    "mlp_dim": Field(integer(), 512),
-    "hidden_activation": Field(choice("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU"), "Tanh"),
-    "complex_mask": Field(boolean, True),
-    "use_freq_weights": Field(boolean, True),
-    "n_fft": Field(integer(4, 2**16), 2048),
-    "win_length": Field(integer(2), 2048),
-    "hop_length": Field(integer(), 512),
-    "window_fn": Field(choice("hann_window", "hamming_window", "blackman_window", "bartlett_window"), "hann_window"),
-    "normalized": Field(boolean, True),
-    "pad_mode": Field(choice("constant", "reflect"), "constant"),
-    **dict.fromkeys(("hidden_activation_kwargs", "wkwargs", "power"), _fixed(None)),
-    **dict.fromkeys(("center", "onesided"), _fixed(True)),
-    "normalize_channel_independently": _fixed(False),
+    "stems": Field(
+        several(stem_name, tuple),
+        help="The names of the heads, which are part of the parameters' names. `training.instruments` names their "
+        "outputs, in order. If left out, the heads are named after the outputs.",
+    ),
+    "n_bands": Field(integer(1, 512), 64, help="The number of bands."),
+    "fs": Field(integer(1000), 44100, help="The sample rate that the bands are laid out for."),
+    "n_sqm_modules": Field(
+        integer(1, 128), 12, help="The number of pairs of RNNs, one along time and one along the bands."
+    ),
+    "emb_dim": Field(integer(), 128, help="The width of a token."),
+    "rnn_dim": Field(integer(), 256, help="The hidden size of each RNN."),
+    "rnn_type": Field(
+        choice("LSTM", "GRU"),
+        "LSTM",
+        help="The kind of RNN. Published models use `GRU`. On a GPU, both follow the [rules for "
+        "RNNs](gradients.md#device-faults-that-are-avoided).",
+    ),
+    "bidirectional": Field(boolean, True, help="Run each RNN in both directions."),
+    "mlp_dim": Field(integer(), 512, help="The width of each head's hidden layer."),
+    "hidden_activation": Field(
+        choice("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU"),
+        "Tanh",
+        help="The activation of each head's hidden layer.",
+    ),
+    "complex_mask": Field(boolean, True, help="Predict a complex mask instead of a real one."),
+    "use_freq_weights": Field(boolean, True, help="Average the masks where bands overlap, instead of adding them."),
+    "n_fft": Field(integer(4, 2**16), 2048, help=Help.FFT),
+    "win_length": Field(integer(2), 2048, help=Help.WINDOW + _V2_ONLY),
+    "hop_length": Field(integer(), 512, help=Help.HOP + _V2_ONLY),
+    "window_fn": Field(
+        choice("hann_window", "hamming_window", "blackman_window", "bartlett_window"),
+        "hann_window",
+        help="The STFT's window function." + _V2_ONLY,
+    ),
+    "normalized": Field(boolean, True, help=Help.NORMALIZED + _V2_ONLY),
+    "pad_mode": Field(
+        choice("constant", "reflect"), "constant", help="How the STFT pads both ends of its input." + _V2_ONLY
+    ),
+    "hidden_activation_kwargs": _fixed(None, "The original passes these arguments to the heads' activation."),
+    "wkwargs": _fixed(None, "The original passes these arguments to the window function."),
+    "power": _fixed(None, "The original can raise the spectrogram's magnitudes to this power."),
+    "center": _fixed(True, "Centre the STFT's frames."),
+    "onesided": _fixed(True, "Keep only the STFT's non-negative frequencies."),
+    "normalize_channel_independently": _fixed(False, "The original can normalise each channel of a band by itself."),
 }
 _V1 = {
     "in_channel": _MONO,
-    "band_specs": _fixed("musical"),
+    "band_specs": _BANDS,
     **_SHARED,
-    "n_fft": _fixed(2048, "MSST's version 1 runs at no other size, but bandit_v2 does"),
-    "cond_dim": _fixed(0),
-    "mult_add_mask": _fixed(False),
-    "freeze_encoder": _fixed(False, "use --freeze_layers bsrnn.band_split bsrnn.tf_model"),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "n_fft": _fixed(2048, Help.FFT, "MSST's version 1 runs at no other size, but bandit_v2 does"),
+    "cond_dim": _fixed(0, "The original can condition its heads on a vector of this size."),
+    "mult_add_mask": _fixed(False, "The original can predict a term to add as well as a mask."),
+    "freeze_encoder": _fixed(
+        False,
+        "The original can freeze everything but the heads.",
+        "use --freeze_layers bsrnn.band_split bsrnn.tf_model",
+    ),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
 }
 _V2 = {
     "in_channels": _MONO,
-    "band_type": _fixed("musical"),
+    "band_type": _BANDS,
     **_SHARED,
-    RECOMPUTE: setting(boolean, True, export="never"),  # The original always does, and its configs' batches need it.
+    # The original always does, and its configs' batches need it.
+    RECOMPUTE: setting(boolean, True, export="never", help=Help.RECOMPUTE),
 }
 _IGNORED_BY_V1 = ("win_length", "hop_length", "window_fn", "normalized", "pad_mode")
 """MSST never passes these on to its STFT, so its weights are for the defaults, whatever their config says."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from stemsmith.models.options import check_rules, check_stft, initial_mask, settle_channels, settle_outputs
+from stemsmith.models.options import Help, check_rules, check_stft, initial_mask, settle_channels, settle_outputs
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
 from stemsmith.utils.fields import Field, Section, boolean, integer, setting
 
@@ -12,22 +12,25 @@ if TYPE_CHECKING:
     from torch import nn
 
 _STFT = {
-    "n_fft": Field(integer(2), 4096),
-    "hop_length": Field(integer(), 1024),
-    "win_length": Field(integer(2)),
-    "center": Field(boolean, True),
+    "n_fft": Field(integer(2), 4096, help=Help.FFT),
+    "hop_length": Field(integer(), 1024, help=Help.HOP),
+    "win_length": Field(
+        integer(2),
+        help="The length of the STFT's window, in samples. It must not exceed `n_fft`, which it equals if left out.",
+    ),
+    "center": Field(boolean, True, help="Centre the STFT's frames. It must be true, or the STFT cannot be inverted."),
 }
 _OPTIONS = {
-    "in_channels": Field(integer(1, 2), 2),
-    "sources": Field(integer()),
-    "embed_dim": Field(integer(), 512),
-    "depth": Field(integer(), 8),
-    "heads": Field(integer(), 8),
-    "dim_head": Field(integer(), 64),
-    "ff_mult": Field(integer(), 4),
-    "conv_expansion_factor": Field(integer(), 2),
-    "conv_kernel_size": Field(integer(), 31),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "in_channels": Field(integer(1, 2), 2, help=Help.CHANNELS),
+    "sources": Field(integer(), help=Help.STEMS),
+    "embed_dim": Field(integer(), 512, help="The width of a token."),
+    "depth": Field(integer(), 8, help="The number of conformer blocks."),
+    "heads": Field(integer(), 8, help=Help.HEADS),
+    "dim_head": Field(integer(), 64, help="The size of each attention head."),
+    "ff_mult": Field(integer(), 4, help=Help.FEED_FORWARD),
+    "conv_expansion_factor": Field(integer(), 2, help=Help.CONVOLUTION),
+    "conv_kernel_size": Field(integer(), 31, help="The kernel size of each block's convolution."),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
     **_STFT,
 }
 # The bins follow from the FFT, and MSST never passes the dropouts on to its blocks.

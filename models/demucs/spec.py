@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from stemsmith.models.demucs import files
 from stemsmith.models.demucs.levels import levels
-from stemsmith.models.options import Rules, check_rules, settle_channels
+from stemsmith.models.options import Help, Rules, check_rules, settle_channels
 from stemsmith.models.own_files import OwnFiles
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
 from stemsmith.utils.fields import (
@@ -39,55 +39,145 @@ def _growth(value: Any) -> float:
 
 
 _UNETS = {
-    "audio_channels": Field(integer(1, 2), 2),
-    "channels": Field(integer(), 48),
-    "channels_time": Field(integer()),
-    "growth": Field(_growth, 2),
-    "depth": Field(integer(1, 12), 4),
-    "nfft": Field(integer(8), 4096),
-    "num_subbands": Field(integer(), 1),
-    "cac": Field(boolean, True),
-    "kernel_size": Field(integer(), 8),
-    "stride": Field(integer(), 4),
-    "rewrite": Field(boolean, True),
-    "context": Field(integer(0), 1),
-    "context_enc": Field(integer(0), 0),
-    "norm_starts": Field(integer(0), 4),
-    "norm_groups": Field(integer(), 4),
-    "dconv_mode": Field(integer(0, 3), 1),
-    "dconv_depth": Field(integer(-16, 16), 2),
-    "dconv_comp": Field(positive, 8),
-    "dconv_init": setting(non_negative, 1e-3),
-    "freq_emb": Field(non_negative, 0.2),
-    "emb_scale": Field(positive, 10),
-    "emb_smooth": setting(boolean, True),
-    "rescale": setting(non_negative, 0.1),
-    "segment": setting(positive, affects="stems"),
-    "use_train_segment": setting(boolean, False, affects="stems"),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "audio_channels": Field(integer(1, 2), 2, help=Help.CHANNELS),
+    "channels": Field(integer(), 48, help="The width of the first level of the spectrogram branch."),
+    "channels_time": Field(
+        integer(), help="The width of the first level of the waveform branch. If left out, it equals `channels`."
+    ),
+    "growth": Field(_growth, 2, help="The factor by which the width grows from level to level."),
+    "depth": Field(integer(1, 12), 4, help="The number of levels."),
+    "nfft": Field(
+        integer(8), 4096, help="The FFT size of the STFT, whose hop is a quarter of it. It must be a multiple of 8."
+    ),
+    "num_subbands": Field(
+        integer(),
+        1,
+        help="The bins are cut into this many subbands, which are stacked as channels. It must divide half of `nfft`.",
+    ),
+    "cac": Field(
+        boolean,
+        True,
+        help="Treat real and imaginary parts as channels. If false, the network predicts magnitudes and takes the "
+        "mixture's phase.",
+    ),
+    "kernel_size": Field(integer(), 8, help="The kernel size of each level's convolution."),
+    "stride": Field(
+        integer(),
+        4,
+        help="The stride of each level's convolution. It must equal `kernel_size - 2 * (kernel_size // 4)`.",
+    ),
+    "rewrite": Field(boolean, True, help="Add a gated convolution to each level."),
+    "context": Field(integer(0), 1, help="How far the decoder's gated convolutions reach to each side."),
+    "context_enc": Field(integer(0), 0, help="How far the encoder's gated convolutions reach to each side."),
+    "norm_starts": Field(integer(0), 4, help="The first level that has a group norm, counted from 0."),
+    "norm_groups": Field(
+        integer(),
+        4,
+        help="The number of groups in those norms. It has no effect if `norm_starts` is past the last level.",
+    ),
+    "dconv_mode": Field(
+        integer(0, 3),
+        1,
+        help="Where the dilated residual branches go: nowhere (0), in the encoder (1), in the decoder (2) or in "
+        "both (3). Demucs' published models use 3.",
+    ),
+    "dconv_depth": Field(
+        integer(-16, 16),
+        2,
+        help="The number of layers in each residual branch. A negative number gives that many layers without dilation.",
+    ),
+    "dconv_comp": Field(positive, 8, help="The factor by which each residual branch narrows the channels."),
+    "dconv_init": setting(non_negative, 1e-3, help="The initial gain of each residual branch."),
+    "freq_emb": Field(
+        non_negative,
+        0.2,
+        help="The weight of the frequency embedding that is added after the first level. 0 turns it off.",
+    ),
+    "emb_scale": Field(
+        positive, 10, help="The frequency embedding is stored divided by this, so that it learns faster."
+    ),
+    "emb_smooth": setting(
+        boolean, True, help="Initialise the frequency embedding so that neighbouring rows are alike."
+    ),
+    "rescale": setting(
+        non_negative,
+        0.1,
+        help="The standard deviation that the weights of new convolutions are scaled towards. 0 turns that off.",
+    ),
+    "segment": setting(
+        positive,
+        affects="stems",
+        help="The number of seconds to separate at once. If left out, `audio.chunk_size` is used. "
+        "`inference.chunk_size` overrides both.",
+    ),
+    "use_train_segment": setting(
+        boolean,
+        False,
+        affects="stems",
+        help="Outside training, pad a shorter input to `segment`. It is true for Demucs' own files.",
+    ),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
 }
 _TRANSFORMER = {
-    "bottom_channels": Field(integer(0), 0),
-    "t_layers": Field(integer(0), 5),
-    "t_heads": Field(integer(), 8),
-    "t_hidden_scale": Field(positive, 4.0),
-    "t_dropout": setting(fraction, 0.0),
-    "t_gelu": Field(boolean, True),
-    "t_layer_scale": Field(boolean, True),
-    "t_cross_first": Field(boolean, False),
-    "t_norm_first": Field(boolean, True),
-    "t_norm_out": Field(boolean, True),
-    "t_norm_in": Field(boolean, True),
-    "t_norm_in_group": Field(_groups, 0),
-    "t_group_norm": Field(_groups, 0),
-    "t_emb": Field(choice("sin", "cape", "scaled"), "sin"),
-    "t_weight_pos_embed": Field(non_negative, 1.0),
-    "t_max_period": Field(positive, 10000.0),
-    "t_max_positions": Field(integer(), 10000),
-    "t_sin_random_shift": setting(integer(0), 0),
-    "t_cape_mean_normalize": Field(boolean, True),
-    "t_cape_augment": setting(boolean, True),
-    "t_cape_glob_loc_scale": setting(several(non_negative, tuple), (5000.0, 1.0, 1.4)),
+    "bottom_channels": Field(
+        integer(0),
+        0,
+        help="The transformer's width. 0 means the width of the last level. Demucs' published models use 512.",
+    ),
+    "t_layers": Field(
+        integer(0),
+        5,
+        help="The number of transformer layers. They attend within each branch and across the two in turn.",
+    ),
+    "t_heads": Field(integer(), 8, help="The number of attention heads. It must divide the transformer's width."),
+    "t_hidden_scale": Field(positive, 4.0, help=Help.FEED_FORWARD),
+    "t_dropout": setting(fraction, 0.0, help="The dropout rate in the transformer."),
+    "t_gelu": Field(boolean, True, help="Use GELU in the transformer instead of ReLU."),
+    "t_layer_scale": Field(
+        boolean, True, help="Give each of the transformer's residual branches a learnt gain for each channel."
+    ),
+    "t_cross_first": Field(boolean, False, help="Start with a layer that attends across the branches."),
+    "t_norm_first": Field(
+        boolean, True, help="Put the norms before attention and the feed-forward layers instead of after them."
+    ),
+    "t_norm_out": Field(
+        boolean,
+        True,
+        help="Add a norm at the end of each transformer layer. It has no effect if `t_norm_first` is false.",
+    ),
+    "t_norm_in": Field(boolean, True, help="Apply a layer norm to the transformer's input."),
+    "t_norm_in_group": Field(
+        _groups,
+        0,
+        help="Apply a group norm with this many groups to the transformer's input. It has no effect if `t_norm_in` "
+        "is true.",
+    ),
+    "t_group_norm": Field(
+        _groups, 0, help="Use group norms with this many groups in the transformer's layers. 0 means layer norms."
+    ),
+    "t_emb": Field(
+        choice("sin", "cape", "scaled"),
+        "sin",
+        help="The position embedding of the waveform's tokens: sinusoidal, sinusoidal with CAPE's augmentation, or "
+        "learnt (`scaled`).",
+    ),
+    "t_weight_pos_embed": Field(non_negative, 1.0, help="The weight of the position embeddings."),
+    "t_max_period": Field(positive, 10000.0, help="The longest period of the sinusoidal embeddings."),
+    "t_max_positions": Field(
+        integer(), 10000, help="The number of positions in the `scaled` embedding, which limits the length of a chunk."
+    ),
+    "t_sin_random_shift": setting(
+        integer(0), 0, help="In training, shift the `sin` positions at random by up to this much."
+    ),
+    "t_cape_mean_normalize": Field(boolean, True, help="Centre the `cape` positions on zero."),
+    "t_cape_augment": setting(
+        boolean, True, help="In training, shift, jitter and stretch the `cape` positions at random."
+    ),
+    "t_cape_glob_loc_scale": setting(
+        several(non_negative, tuple),
+        (5000.0, 1.0, 1.4),
+        help="The largest shift, jitter and stretch of the `cape` positions.",
+    ),
 }
 _REFUSED = ("multi_freqs", "t_sparse_self_attn", "t_sparse_cross_attn", "wiener_iters", "end_iters")
 # They shape only what is refused, or an optimizer that MSST does not ask the network for.

@@ -8,7 +8,7 @@ from stemsmith.models.band_split import front_ends
 from stemsmith.models.blocks.gabor_layout import PUBLISHED_LENGTH
 from stemsmith.models.gaborformer import files
 from stemsmith.models.gaborformer.plans import parse_plan
-from stemsmith.models.options import DEFAULT_LOSS_OPTIONS, check_rules
+from stemsmith.models.options import DEFAULT_LOSS_OPTIONS, Help, check_rules
 from stemsmith.models.own_files import OwnFiles
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, Weights, count_matches, has_part
 from stemsmith.utils.fields import Field, Section, boolean, integer, setting
@@ -20,21 +20,41 @@ if TYPE_CHECKING:
 
 _OPTIONS = {
     **front_ends.OPTIONS,
-    "bands": Field(parse_plan, "budget10-mid-2k65"),
-    "length": Field(integer(256, 2**24), PUBLISHED_LENGTH),
-    "dim": Field(integer(), 512),
-    "depth": Field(integer(), 16),
-    "heads": Field(integer(), 8),
-    "dim_head": Field(integer(), 64),
-    "mask_depth": Field(integer(), 2),
-    "mask_mult": Field(integer(), 1),
-    RECOMPUTE: setting(boolean, False, export="if set"),
+    "bands": Field(
+        parse_plan,
+        "budget10-mid-2k65",
+        help="The name of a band plan, or a list of the edges between the bands. `budget10` has 84 bands, "
+        "`budget10-mid` 115 and `budget10-mid-2k65` 131. The first number is the least width of a band, so a "
+        "larger one gives fewer.",
+    ),
+    "length": Field(
+        integer(256, 2**24),
+        PUBLISHED_LENGTH,
+        help="The input length, in samples, that decides how many values each Gabor window has in a frame. It "
+        "shapes the weights, and is the default of `audio.chunk_size`.",
+    ),
+    "dim": Field(integer(), 512, help="The width of a token."),
+    "depth": Field(integer(), 16, help="The number of layers. Each has one block along time and one along frequency."),
+    "heads": Field(integer(), 8, help=Help.HEADS),
+    "dim_head": Field(integer(), 64, help="The size of each attention head. It must be even."),
+    "mask_depth": Field(integer(), 2, help="The number of linear layers in each mask head."),
+    "mask_mult": Field(
+        integer(),
+        1,
+        help="The hidden width of a mask head, as a multiple of `dim`. It has no effect if `mask_depth` is 1.",
+    ),
+    RECOMPUTE: setting(boolean, False, export="if set", help=Help.RECOMPUTE),
     **DEFAULT_LOSS_OPTIONS,
-    "multi_stft_hop_size": setting(integer(), 64),
+    "multi_stft_hop_size": setting(
+        integer(),
+        64,
+        help="The smallest hop of the default loss's STFTs. Above that, each hop is a quarter of its window. Each "
+        "FFT is the size of its window.",
+    ),
     # The STFT whose bins the published Gabor transform has up to 4 kHz.
-    "stft_n_fft": Field(integer(2), 4096),
-    "stft_win_length": Field(integer(2), 4096),
-    "stft_hop_length": Field(integer(), 1024),
+    "stft_n_fft": Field(integer(2), 4096, help="The FFT size of the STFT. It has no effect with a Gabor front end."),
+    "stft_win_length": Field(integer(2), 4096, help=front_ends.WINDOW_HELP),
+    "stft_hop_length": Field(integer(), 1024, help=front_ends.HOP_HELP),
 }
 
 

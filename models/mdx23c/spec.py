@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from stemsmith.models.mdx23c.norm_names import norm_groups
-from stemsmith.models.options import Rules, check_rules, check_stft, count_chunk_in_frames
+from stemsmith.models.options import Help, Rules, check_rules, check_stft, count_chunk_in_frames
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, count_matches, has_part
 from stemsmith.utils.fields import Field, Section, boolean, integer, keyword, setting, several, text
 from stemsmith.utils.log import log
@@ -32,19 +32,45 @@ def _activation(value: Any) -> str:
 
 
 _OPTIONS = {
-    "n_fft": Field(integer(2), 8192),
-    "hop_length": Field(integer(), 1024),
-    "dim_f": Field(integer(), 4096),
-    "num_subbands": Field(integer(), 4),
-    "num_channels": Field(integer(), 128),
-    "growth": Field(integer(0), 128),
-    "num_scales": Field(integer(1, 12), 5),
-    "scale": Field(several(integer(), tuple), (2, 2)),
-    "num_blocks_per_scale": Field(integer(), 2),
-    "bottleneck_factor": Field(integer(), 4),
-    "norm": Field(_norm, "InstanceNorm", none_is_text=True),
-    "act": Field(_activation, "gelu"),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "n_fft": Field(integer(2), 8192, help="The size of the STFT's FFT and window."),
+    "hop_length": Field(integer(), 1024, help=Help.HOP),
+    "dim_f": Field(
+        integer(),
+        4096,
+        help="The number of bins that the network sees. Higher bins come out silent. It must be a multiple of "
+        "`num_subbands` times the total downscaling along frequency.",
+    ),
+    "num_subbands": Field(
+        integer(), 4, help="The bins are cut into this many subbands, which are stacked as channels."
+    ),
+    "num_channels": Field(
+        integer(), 128, help="The width of the first level. The number of audio channels is `audio.num_channels`."
+    ),
+    "growth": Field(integer(0), 128, help="The width that each level adds."),
+    "num_scales": Field(integer(1, 12), 5, help="The number of levels."),
+    "scale": Field(
+        several(integer(), tuple),
+        (2, 2),
+        help="Each level's downscaling along time and along frequency. The frames are padded to fit.",
+    ),
+    "num_blocks_per_scale": Field(integer(), 2, help="The number of blocks at each level."),
+    "bottleneck_factor": Field(
+        integer(),
+        4,
+        help="The factor by which the linear layers narrow the bins. It must not exceed the number of bins at the "
+        "lowest level.",
+    ),
+    "norm": Field(
+        _norm,
+        "InstanceNorm",
+        none_is_text=True,
+        help="The norm: `InstanceNorm`, `BatchNorm`, `None`, or `GroupNorm` with a number of groups, such as "
+        "`GroupNorm8`. As in MSST, any other word means no norm, and Stemsmith warns of it.",
+    ),
+    "act": Field(
+        _activation, "gelu", help="The activation: `gelu`, `relu`, or `elu` with its alpha, such as `elu1.0`."
+    ),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
 }
 
 

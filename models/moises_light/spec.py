@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from stemsmith.models.options import Rules, check_rules, check_stft, initial_mask, settle_channels, settle_outputs
+from stemsmith.models.options import Help, Rules, check_rules, check_stft, initial_mask, settle_channels, settle_outputs
 from stemsmith.models.spec import RECOMPUTE, FamilySpec, Sections, Shapes, Weights, count_matches, has_part
 from stemsmith.utils.errors import UserError, did_you_mean
 from stemsmith.utils.fields import (
@@ -50,27 +50,58 @@ def _transformer(value: Any) -> dict[str, Any]:
 
 
 _OPTIONS = {
-    "sources": setting(several(text, tuple)),
-    "audio_channels": Field(integer(1, 2), 2),
-    "n_fft": Field(integer(2), 6144),
-    "hop_size": Field(integer(), 1024),
-    "win_size": Field(integer(2), 6144),
-    "normalized": Field(boolean, True),
-    "freq_dim": Field(integer(), 2048),
-    "n_bands": Field(integer(), 4),
-    "G": Field(integer(), 56),
-    "n_enc": Field(integer(0, 8), 3),
-    "n_dec": Field(integer(0), 1),
-    "n_split_enc": Field(integer(0, 64), 3),
-    "n_split_dec": Field(integer(0, 64), 1),
-    "n_rope": Field(integer(0, 64), 5),
-    "bn_factor": Field(integer(), 8),
-    "edge_kernel_size": Field(integer(), 3),
-    "transformer_params": Field(_transformer, _DEFAULT_TRANSFORMER),
-    "use_mask": Field(boolean, True),
-    "norm_name": Field(choice("BatchNorm", "InstanceNorm", "LayerNorm"), "BatchNorm"),
-    "act_name": Field(choice("ReLU", "GELU", "LeakyReLU", "Softplus", "SiLU", "Mish"), "ReLU"),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "sources": setting(several(text, tuple), help=Help.SOURCES),
+    "audio_channels": Field(integer(1, 2), 2, help=Help.CHANNELS),
+    "n_fft": Field(integer(2), 6144, help="The FFT size of the STFT. It must be even."),
+    "hop_size": Field(integer(), 1024, help=Help.HOP),
+    "win_size": Field(integer(2), 6144, help=Help.WINDOW),
+    "normalized": Field(boolean, True, help=Help.NORMALIZED),
+    "freq_dim": Field(
+        integer(),
+        2048,
+        help="The number of bins that the network sees. Higher bins come out silent, which with the defaults is "
+        "everything above 14.7 kHz.",
+    ),
+    "n_bands": Field(
+        integer(), 4, help="The number of equal bands that those bins are cut into. It must divide `freq_dim` and `G`."
+    ),
+    "G": Field(integer(), 56, help="The width of the first level, which is also the width that each level adds."),
+    "n_enc": Field(integer(0, 8), 3, help="The number of levels."),
+    "n_dec": Field(
+        integer(0), 1, help="How many of the deepest levels have a block in the decoder. It must not exceed `n_enc`."
+    ),
+    "n_split_enc": Field(
+        integer(0, 64), 3, help="The number of convolutions on each side of an encoder block's linear layers."
+    ),
+    "n_split_dec": Field(
+        integer(0, 64), 1, help="The number of convolutions on each side of a decoder block's linear layers."
+    ),
+    "n_rope": Field(integer(0, 64), 5, help="The number of pairs of transformers at the bottom of the U-Net."),
+    "bn_factor": Field(
+        integer(),
+        8,
+        help="The factor by which a block's linear layers narrow the bins. It must not exceed the number of bins "
+        "in a band.",
+    ),
+    "edge_kernel_size": Field(integer(), 3, help="The kernel size of the first and the last layer. It must be odd."),
+    "transformer_params": Field(
+        _transformer,
+        _DEFAULT_TRANSFORMER,
+        help="The transformers' settings, in which `dim_head` must be even. As in the package `moises-light`, if "
+        "you give this section, the keys that you leave out get other defaults: `heads` 8, `dim_head` 64, "
+        "`ff_mult` 4, and 0.1 for each dropout.",
+    ),
+    "use_mask": Field(
+        boolean,
+        True,
+        help="Predict a gain for each real and each imaginary part. If false, the network predicts the spectrogram "
+        "itself.",
+    ),
+    "norm_name": Field(choice("BatchNorm", "InstanceNorm", "LayerNorm"), "BatchNorm", help="The norm in the U-Net."),
+    "act_name": Field(
+        choice("ReLU", "GELU", "LeakyReLU", "Softplus", "SiLU", "Mish"), "ReLU", help="The activation in the U-Net."
+    ),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from stemsmith.models.options import Rules, check_rules, check_stft, initial_mask, settle_channels, settle_outputs
+from stemsmith.models.options import Help, Rules, check_rules, check_stft, initial_mask, settle_channels, settle_outputs
 from stemsmith.models.own_files import OwnFiles
 from stemsmith.models.scnet import files
 from stemsmith.models.scnet.levels import levels
@@ -28,30 +28,64 @@ if TYPE_CHECKING:
     from torch import nn
 
 _OPTIONS = {
-    "sources": setting(several(text, tuple)),
-    "audio_channels": Field(integer(1, 2), 2),
-    "dims": Field(several(integer(), tuple), (4, 32, 64, 128)),
-    "nfft": Field(integer(2), 4096),
-    "hop_size": Field(integer(), 1024),
-    "win_size": Field(integer(2), 4096),
-    "normalized": Field(boolean, True),
-    "band_SR": Field(several(probability, tuple), (0.175, 0.392, 0.433)),
-    "band_stride": Field(several(integer(), tuple), (1, 4, 16)),
-    "band_kernel": Field(several(integer(), tuple), (3, 4, 16)),
-    "conv_depths": Field(several(integer(0), tuple), (3, 2, 1)),
-    "compress": Field(positive, 4),
-    "conv_kernel": Field(integer(), 3),
-    "num_dplayer": Field(integer(2), 6),
-    "expand": Field(integer(), 1),
-    RECOMPUTE: setting(boolean, False, export="never"),
+    "sources": setting(several(text, tuple), help=Help.SOURCES),
+    "audio_channels": Field(integer(1, 2), 2, help=Help.CHANNELS),
+    "dims": Field(
+        several(integer(), tuple),
+        (4, 32, 64, 128),
+        help="The number of features of the input, then of each level. The first must be twice `audio_channels`.",
+    ),
+    "nfft": Field(integer(2), 4096, help="The FFT size of the STFT. It must be even."),
+    "hop_size": Field(integer(), 1024, help=Help.HOP),
+    "win_size": Field(integer(2), 4096, help=Help.WINDOW),
+    "normalized": Field(boolean, True, help=Help.NORMALIZED),
+    "band_SR": Field(
+        several(probability, tuple),
+        (0.175, 0.392, 0.433),
+        help="The shares of each level's bins that go to the low, middle and high band. The high band takes what "
+        "the other two leave, and no band may be empty.",
+    ),
+    "band_stride": Field(
+        several(integer(), tuple), (1, 4, 16), help="The downsampling of the low, middle and high band at each level."
+    ),
+    "band_kernel": Field(
+        several(integer(), tuple),
+        (3, 4, 16),
+        help="The kernel size along frequency for each of the three bands. It must cover the band at its stride.",
+    ),
+    "conv_depths": Field(
+        several(integer(0), tuple),
+        (3, 2, 1),
+        help="The number of residual convolutions along time for each of the three bands.",
+    ),
+    "compress": Field(
+        positive,
+        4,
+        help="The hidden width of the residual convolutions is the level's width divided by this. That must leave "
+        "at least one channel.",
+    ),
+    "conv_kernel": Field(integer(), 3, help="The kernel size of the residual convolutions. It must be odd."),
+    "num_dplayer": Field(
+        integer(2), 6, help="The number of dual-path layers. It must be even, as every second layer undoes an FFT."
+    ),
+    "expand": Field(
+        integer(),
+        1,
+        help="The hidden size of each LSTM, as a multiple of its input size. It has no effect on `scnet_tran`.",
+    ),
+    RECOMPUTE: setting(boolean, False, export="never", help=Help.RECOMPUTE),
 }
 _TRANSFORMER = {
-    "tran_rotary_embedding_dim": Field(integer(2), 64),
-    "tran_depth": Field(integer(), 1),
-    "tran_heads": Field(integer(), 8),
-    "tran_dim_head": Field(integer(), 64),
-    "tran_attn_dropout": setting(fraction, 0.0),
-    "tran_ff_dropout": setting(fraction, 0.0),
+    "tran_rotary_embedding_dim": Field(
+        integer(2),
+        64,
+        help="How many of a head's features the rotary embedding turns. It must be even, and at most `tran_dim_head`.",
+    ),
+    "tran_depth": Field(integer(), 1, help="The number of transformer blocks along each axis in each dual-path layer."),
+    "tran_heads": Field(integer(), 8, help=Help.HEADS),
+    "tran_dim_head": Field(integer(), 64, help="The size of each attention head."),
+    "tran_attn_dropout": setting(fraction, 0.0, help=Help.ATTENTION_DROPOUT),
+    "tran_ff_dropout": setting(fraction, 0.0, help=Help.FEED_FORWARD_DROPOUT),
 }
 
 

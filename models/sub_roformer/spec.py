@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stemsmith.models.options import (
     DEFAULT_LOSS_OPTIONS,
+    Help,
     Rules,
     check_rules,
     initial_mask,
@@ -34,29 +35,70 @@ def _heads(model: "ConfigDict") -> int:
 
 
 _OPTIONS = {
-    "num_stems": Field(integer()),
-    "keep_head": Field(boolean, told_by_weights=True, export=lambda config: _heads(config.model) == 1),
-    "audio_channels": Field(integer(1, 2), 2),
-    "sample_rate": Field(integer(1000, 384_000), 48_000),
-    "subband_n_bands": Field(integer(1, 4096)),
-    "max_half_bandwidth": Field(integer()),
-    "subband_factor": Field(integer(2, 1024)),
-    "bandpass_filter_len": Field(integer(4, 2**20)),
-    "upsample_filter_len": Field(integer(4, 2**16)),
-    "n_fft": Field(integer(2, 4096), 32),
-    "stft_hop_length": Field(integer(), 8),
-    "patch_size": Field(several(integer(1, 64), tuple), (4, 4)),
-    "dim": Field(integer(), 384),
-    "dim_head": Field(integer(2, 1024), 32),
-    "n_layers": Field(integer(), 12),
-    "n_pre_layers": Field(integer(0), 1),
-    "n_post_layers": Field(integer(0), 1),
-    "fusion_type": Field(choice("geglu", "silu", "none"), none_is_text=True),
-    "fusion_dim_mult": Field(within(0.25, 64), 2),
-    "rope_len": Field(integer(1, 2**16), 8192),
-    RECOMPUTE: setting(boolean, False),
+    "num_stems": Field(integer(), help=Help.STEMS),
+    "keep_head": Field(
+        boolean,
+        told_by_weights=True,
+        export=lambda config: _heads(config.model) == 1,
+        help="Give a single-stem model the mask head that each stem of a multi-stem model has. Set it to fine-tune "
+        "one stem of a four-stem model. MSST lacks it. If left out, the checkpoint's weights decide, and a "
+        "new model gets false.",
+    ),
+    "audio_channels": Field(integer(1, 2), 2, help=Help.CHANNELS),
+    "sample_rate": Field(integer(1000, 384_000), 48_000, help="The sample rate that the filter bank is designed for."),
+    "subband_n_bands": Field(
+        integer(1, 4096),
+        help="The number of steps on the mel scale that lay out the bands. If left out, it is 118, which gives 128 "
+        "bands at the default `max_half_bandwidth`.",
+    ),
+    "max_half_bandwidth": Field(integer(), help="The widest step between bands, in Hz. If left out, it is 390."),
+    "subband_factor": Field(
+        integer(2, 1024),
+        help="The factor by which each band is decimated. If left out, it is `sample_rate` divided by 800.",
+    ),
+    "bandpass_filter_len": Field(
+        integer(4, 2**20),
+        help="The number of taps in each band-pass filter. It must be a multiple of twice `subband_factor`. If "
+        "left out, it is 48000, rounded down to fit.",
+    ),
+    "upsample_filter_len": Field(
+        integer(4, 2**16),
+        help="The number of taps in the upsampling filter. It must be a multiple of twice `subband_factor`. If "
+        "left out, it is 12000, rounded down to fit.",
+    ),
+    "n_fft": Field(integer(2, 4096), 32, help="The FFT size of each band's STFT."),
+    "stft_hop_length": Field(integer(), 8, help="The hop of each band's STFT. It must be at most half of `n_fft`."),
+    "patch_size": Field(
+        several(integer(1, 64), tuple),
+        (4, 4),
+        help="The number of frames and the number of bands that merge into one token. Published configs use `[4, 1]`.",
+    ),
+    "dim": Field(integer(), 384, help="The width of a token in the trunk. It must be a multiple of `dim_head`."),
+    "dim_head": Field(
+        integer(2, 1024),
+        32,
+        help="The size of each attention head. It must be even, and divide `2 * audio_channels * n_fft`.",
+    ),
+    "n_layers": Field(integer(), 12, help="The number of layers in the trunk."),
+    "n_pre_layers": Field(integer(0), 1, help="The number of light blocks before the trunk."),
+    "n_post_layers": Field(integer(0), 1, help="The number of light blocks after the trunk."),
+    "fusion_type": Field(
+        choice("geglu", "silu", "none"),
+        none_is_text=True,
+        help="The gate of the skip connection around the trunk. If left out, it is `geglu`. Weights do not tell "
+        "`geglu` from `silu`, so keep each checkpoint with its config.",
+    ),
+    "fusion_dim_mult": Field(
+        within(0.25, 64),
+        2,
+        help="The factor by which that gate widens its features. It has no effect with `fusion_type: none`.",
+    ),
+    "rope_len": Field(
+        integer(1, 2**16), 8192, help="The number of stored rows in the rotary table. Longer inputs work too."
+    ),
+    RECOMPUTE: setting(boolean, False, help=Help.RECOMPUTE),
     **{key: option for key, option in DEFAULT_LOSS_OPTIONS.items() if key.startswith("multi_stft_")},
-    "multi_stft_n_fft": setting(integer(2), 2048),
+    "multi_stft_n_fft": setting(integer(2), 2048, help="The smallest FFT size of the default loss."),
 }
 _OLDER_NAMES = {"subband_n_bands": ("n_bands", 118), "max_half_bandwidth": ("max_bandwidth", 390)}
 """Each with its default, which must not hide a value under the older name."""

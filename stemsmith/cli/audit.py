@@ -1,4 +1,4 @@
-"""Find bleed, duplicates and wrong names in a dataset's stems, and mend them."""
+"""Find bleed, duplicates and wrong names in a dataset's stems, and repair them."""
 
 import argparse
 from collections import Counter
@@ -22,10 +22,20 @@ _SHOWN = 10
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("start here")
-    main.add_argument("--data_path", metavar="DIR", required=True, help="songs, as <song>/<stem>.wav")
-    main.add_argument("--report", metavar="DIR", help="gets index.html, audit.json, and remedies.csv to edit")
     main.add_argument(
-        "--fix", metavar="DIR", help="write the mended songs here, by the report's remedies.csv if there is one"
+        "--data_path", metavar="DIR", required=True, help="The folder of songs to audit, laid out as <song>/<stem>.wav."
+    )
+    main.add_argument(
+        "--report",
+        metavar="DIR",
+        help="Write the findings into this folder, as index.html and audit.json. The proposed repairs go into "
+        "remedies.csv, which you can edit.",
+    )
+    main.add_argument(
+        "--fix",
+        metavar="DIR",
+        help="Write a repaired copy of the dataset into this new folder. It applies the accepted rows of the "
+        "report's remedies.csv or, if there is no such file, whatever this audit proposes.",
     )
     model = parser.add_argument_group("a model, to find swapped and misplaced stems")
     flags.add_model_flags(model, checkpoint_required=False, several=True)

@@ -1,4 +1,4 @@
-"""Given train's flags, look over the songs, take a step, and say whether the run will work."""
+"""Say whether a training run will work, by inspecting the songs and taking a step. It takes all of train's flags."""
 
 import argparse
 
@@ -14,18 +14,33 @@ USAGE = (
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--write_examples", metavar="DIR", help="write a few augmented examples to listen to")
+    parser.add_argument(
+        "--write_examples",
+        metavar="DIR",
+        help="Write the first six training examples into this folder, augmented as the network gets them, so that "
+        "you can listen.",
+    )
     parser.add_argument(
         "--vram",
         type=float,
         metavar="GB",
-        help="only estimate whether a step fits such a GPU; needs none, and no songs",
+        help="Estimate whether a training step fits a GPU with this much memory, instead of taking a step. This "
+        "needs no GPU and no songs.",
     )
     rate = parser.add_mutually_exclusive_group()
     rate.add_argument(
-        "--tflops", type=float, metavar="X", help="only count the run's operations, and its time at this sustained rate"
+        "--tflops",
+        type=float,
+        metavar="X",
+        help="Count the run's operations and estimate its time on a device that sustains this many TFLOP/s, instead "
+        "of taking a step. The sustained rate is often about a third of the figure on the data sheet.",
     )
-    rate.add_argument("--selftest", metavar="FILE", help="likewise, at the rate in this selftest.json")
+    rate.add_argument(
+        "--selftest",
+        metavar="FILE",
+        help="Count the run's operations and estimate its time at the rate in this selftest.json, instead of taking "
+        "a step.",
+    )
     train.add_flags(parser)
 
 

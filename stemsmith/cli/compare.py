@@ -16,16 +16,44 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="+",
         metavar="PATH",
-        help="run folders, or a sweep's folder of them; or folders that valid.py --report wrote, or their "
-        "scores.json, each of which is compared with the first",
+        help="The runs to rank, as run folders or a sweep's folder of them. To compare reports, give folders that "
+        "valid --report wrote, or their scores.json files; each is compared with the first.",
     )
-    parser.add_argument("--metric", metavar="NAME", help="any that was scored (default: the runs' own, or sdr)")
-    parser.add_argument("--csv", metavar="FILE", help="write the table of runs here")
-    parser.add_argument("--report", metavar="DIR", help="write runs.html here, with the runs' curves overlaid")
-    parser.add_argument("--markdown", metavar="FILE", help="write the mean and deviation of each group of seeds here")
-    parser.add_argument("--latex", metavar="FILE", help="the same, for LaTeX")
     parser.add_argument(
-        "--scores", metavar="NAME", help="for those groups, the report of this name in each run, such as a test set's"
+        "--metric",
+        metavar="NAME",
+        help="Compare by the mean over stems of this metric, which may be any that was scored. The default is the "
+        "runs' own metric, or sdr.",
+    )
+    parser.add_argument(
+        "--csv",
+        metavar="FILE",
+        help="Write a row for each run to this CSV file, with its paths, its significance test and the full values "
+        "that the printed table shortens.",
+    )
+    parser.add_argument(
+        "--report",
+        metavar="DIR",
+        help="Write runs.csv and runs.html into this folder. The page shows the ranking, the settings and data that "
+        "differ, and the runs' score and loss curves overlaid.",
+    )
+    parser.add_argument(
+        "--markdown",
+        metavar="FILE",
+        help="Write a Markdown table to this file, with the mean and standard deviation of each group of runs that "
+        "differ only in their seed.",
+    )
+    parser.add_argument(
+        "--latex",
+        metavar="FILE",
+        help="Write a LaTeX table to this file, with the mean and standard deviation of each group of runs that "
+        "differ only in their seed. The table needs the booktabs package.",
+    )
+    parser.add_argument(
+        "--scores",
+        metavar="NAME",
+        help="For the tables of seed groups, read each run's scores from NAME/scores.json in its folder, such as a "
+        "test set's report. By default they come from the validation that chose the run's checkpoint.",
     )
 
 

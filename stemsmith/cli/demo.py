@@ -1,4 +1,4 @@
-"""Make up a few songs, train on them, score the result and separate one."""
+"""Synthesise a few songs, train a model on them, score it and separate one song."""
 
 import argparse
 
@@ -8,8 +8,16 @@ USAGE = "%(prog)s [--output DIR] [--device DEVICE]"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output", metavar="DIR", help="a new folder (default: runs/demo, then runs/demo-2, ...)")
-    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
+    parser.add_argument(
+        "--output",
+        metavar="DIR",
+        help="The new folder to write into. The default is runs/demo, then runs/demo-2, and so on.",
+    )
+    parser.add_argument(
+        "--device",
+        default="auto",
+        help="The device to use: auto, cpu, cuda, cuda:N or mps. The default, auto, takes the best one present.",
+    )
     flags.add_set_flag(parser)
 
 

@@ -11,10 +11,20 @@ USAGE = "%(prog)s --files FILE [FILE ...] [--type TYPE] [--weights X ...] [--out
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--files", nargs="+", action="extend", metavar="FILE", required=True, help="the estimates")
+    parser.add_argument(
+        "--files",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        required=True,
+        help="The audio files to combine, each an estimate of the same stem.",
+    )
     flags.add_blend_flags(parser)
     parser.add_argument(
-        "--output", metavar="FILE", default="res.wav", help="its suffix is the format (default: res.wav)"
+        "--output",
+        metavar="FILE",
+        default="res.wav",
+        help="The file to write, whose suffix sets the format. The default is res.wav.",
     )
     output_flags.add_encoding_flags(parser)
 

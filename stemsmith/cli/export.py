@@ -1,4 +1,4 @@
-"""Write a model as bare weights and a config, which other tools load too, with a model card and optionally as ONNX."""
+"""Export a model for other tools, as plain weights with a config and a model card, and optionally as ONNX."""
 
 import argparse
 import os
@@ -27,25 +27,66 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         action="extend",
         metavar="PATH",
         required=True,
-        help="weights, a run folder for its best, or a published model; several are averaged",
-    )
-    parser.add_argument("--output", metavar="DIR", required=True, help="gets model.ckpt, config.yaml and README.md")
-    parser.add_argument(
-        "--scores", metavar="DIR", help="a report of valid.py, for the model card (default: the run's validation)"
-    )
-    parser.add_argument("--test_set", metavar="NAME", help="what the card calls the songs that were scored")
-    parser.add_argument("--safetensors", action="store_true", help="write model.safetensors in its place")
-    parser.add_argument("--fp16", action="store_true", help="half the size; model.onnx stays fp32")
-    parser.add_argument("--onnx", action="store_true", help="also write model.onnx, and check it against torch")
-    parser.add_argument(
-        "--best_average", action="store_true", help="average those of a run's best checkpoints that raise its score"
+        help="The model to export: a checkpoint file, a run folder (for its best checkpoint) or a published model. "
+        "Several are averaged; they must share a network and stems, and should come from one run or one base "
+        "model.",
     )
     parser.add_argument(
-        "--valid_path", nargs="+", metavar="DIR", help="songs for that choice (default: the run's validation songs)"
+        "--output",
+        metavar="DIR",
+        required=True,
+        help="The folder in which to write model.ckpt, config.yaml and the model card, README.md.",
     )
-    parser.add_argument("--device", default="auto", help="where they are separated: auto, cpu, cuda or mps")
-    parser.add_argument("--config_path", metavar="YAML", help="for weights that hold no config")
-    parser.add_argument("--model_type", metavar="TYPE", help="default: from the config or the weights")
+    parser.add_argument(
+        "--scores",
+        metavar="DIR",
+        help="Take the model card's scores from this folder, which valid --report wrote. By default they come from "
+        "the run's validation.",
+    )
+    parser.add_argument(
+        "--test_set", metavar="NAME", help="The name that the model card gives to the songs that were scored."
+    )
+    parser.add_argument(
+        "--safetensors",
+        action="store_true",
+        help="Write model.safetensors instead of model.ckpt. MSST 0.1.0 reads only model.ckpt.",
+    )
+    parser.add_argument(
+        "--fp16",
+        action="store_true",
+        help="Store the weights in fp16, which halves the file's size. The position tables and model.onnx stay in "
+        "fp32.",
+    )
+    parser.add_argument(
+        "--onnx", action="store_true", help="Also write model.onnx, and check its output against torch's."
+    )
+    parser.add_argument(
+        "--best_average",
+        action="store_true",
+        help="Export an average of the run's best checkpoints, of which it keeps training.keep_best. Starting from "
+        "the best, each of the others is tried in order of score, and joins the average if it raises the score.",
+    )
+    parser.add_argument(
+        "--valid_path",
+        nargs="+",
+        metavar="DIR",
+        help="The songs on which --best_average scores its candidates, by default the run's validation songs. Do not "
+        "use the test set, because the choice inflates the score on these songs.",
+    )
+    parser.add_argument(
+        "--device",
+        default="auto",
+        help="The device on which --best_average separates: auto, cpu, cuda, cuda:N or mps. The default, auto, takes "
+        "the best one present.",
+    )
+    parser.add_argument(
+        "--config_path", metavar="YAML", help="The model's config, for a checkpoint that does not contain one."
+    )
+    parser.add_argument(
+        "--model_type",
+        metavar="TYPE",
+        help="The model's architecture. By default it is read from the config or recognised from the weights.",
+    )
     flags.add_edit_flag(parser)
     flags.add_adapter_flags(parser)
     flags.add_set_flag(parser)

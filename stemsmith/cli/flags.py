@@ -70,15 +70,16 @@ def add_model_flags(group: argparse._ArgumentGroup, *, checkpoint_required: bool
     group.add_argument(
         "--config_path",
         metavar="YAML",
-        help="a file, a recipe's name, hf://owner/repo/file or a URL; our checkpoints hold their own",
+        help="The config: a YAML file, a recipe's name, hf://owner/repo/file or a URL. Checkpoints that Stemsmith "
+        "wrote contain their config, so they do not need this flag.",
     )
     group.add_argument(
         "--start_check_point",
         nargs="+" if several else None,
         metavar="PATH",
         required=checkpoint_required,
-        help="weights, a run folder for its best, a name from `stemsmith models`, or hf://owner/repo/file"
-        + ("; several are an ensemble" if several else ""),
+        help="The model to load: a checkpoint file, a run folder (for its best checkpoint), a name from "
+        "`stemsmith models`, or hf://owner/repo/file." + (" Several form an ensemble." if several else ""),
     )
     add_set_flag(group)
     if several:
@@ -91,9 +92,17 @@ def add_blend_flags(group: argparse._ActionsContainer, prefix: str = "") -> None
         choices=ENSEMBLE_TYPES,
         default="avg_wave",
         metavar="TYPE",
-        help="%(choices)s (default: the first)",
+        help="How to combine an ensemble's estimates: by avg, median, min or max, over the samples (as in avg_wave) "
+        "or over the spectrogram's bins (as in max_fft). The default is avg_wave.",
     )
-    group.add_argument(f"--{prefix}weights", nargs="+", type=float, metavar="X", help="one each, for the avg types")
+    group.add_argument(
+        f"--{prefix}weights",
+        nargs="+",
+        type=float,
+        metavar="X",
+        help="One weight for each member of the ensemble, used only by avg_wave and avg_fft. By default the weights "
+        "are equal.",
+    )
 
 
 def add_set_flag(group: argparse._ActionsContainer) -> None:
@@ -103,16 +112,24 @@ def add_set_flag(group: argparse._ActionsContainer) -> None:
         action="extend",
         default=[],
         metavar="KEY=VALUE",
-        help="override config keys: training.lr=3e-4. Each is also a flag: --training.lr=3e-4",
+        help="Override config keys, as in --set training.lr=3e-4. Each key is also a flag, as in --training.lr=3e-4.",
     )
 
 
 def add_pcm_flag(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--pcm_type", choices=["PCM_16", "PCM_24", "FLOAT"], help="default: FLOAT for WAV")
+    group.add_argument(
+        "--pcm_type",
+        choices=["PCM_16", "PCM_24", "FLOAT"],
+        help="The sample format of WAV and FLAC files. The default is FLOAT for WAV and PCM_24 for FLAC.",
+    )
 
 
 def add_adapter_flags(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--lora_checkpoint_peft", metavar="DIR", help="a LoRA adapter for --start_check_point")
+    group.add_argument(
+        "--lora_checkpoint_peft",
+        metavar="DIR",
+        help="Load this LoRA adapter on top of --start_check_point, the model on which it was trained.",
+    )
     group.add_argument("--lora_checkpoint_loralib", type=_refuse_loralib, help=argparse.SUPPRESS)
 
 
@@ -127,7 +144,10 @@ def _refuse_loralib(path: str) -> None:
 
 def add_edit_flag(group: argparse._ActionsContainer) -> None:
     group.add_argument(
-        "--edit_model", metavar="FUNCTION", help="package.module:function, which changes the network once it is built"
+        "--edit_model",
+        metavar="FUNCTION",
+        help="A function that changes the network after it is built, given as package.module:function. A model that "
+        "was trained with an edit needs the same edit to load.",
     )
 
 
@@ -136,17 +156,37 @@ def add_setup_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--model_type",
         metavar="TYPE",
-        help=f"{', '.join(MODEL_TYPES)}, or package.module:Class (default: from the config or the weights)",
+        help=f"The model's architecture: {', '.join(MODEL_TYPES)}, or package.module:Class for your own. By default "
+        "it is read from the config or recognised from the weights.",
     )
     add_edit_flag(group)
-    group.add_argument("--device", help="auto (default), cpu, cuda or mps")
-    group.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPU, or several to share the work")
-    group.add_argument("--force_cpu", dest="device", action="store_const", const="cpu", help="the same as --device cpu")
     group.add_argument(
-        "--precision", choices=["fp32", "bf16", "fp16"], help="default: the config's on a GPU, else fp32"
+        "--device",
+        help="The device to use: auto, cpu, cuda, cuda:N or mps. The default, auto, takes the best one present.",
     )
     group.add_argument(
-        "--compile", action="store_true", default=None, help="torch.compile: slower to start, then faster"
+        "--device_ids",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="The numbers of the GPUs to use, by default the first; audit takes only one. Several GPUs share the "
+        "work, each with a copy of the model, and on a CPU that many workers do.",
+    )
+    group.add_argument(
+        "--force_cpu", dest="device", action="store_const", const="cpu", help="Run on the CPU, as --device cpu does."
+    )
+    group.add_argument(
+        "--precision",
+        choices=["fp32", "bf16", "fp16"],
+        help="The precision in which the network computes. The default is the config's, except that separation "
+        "defaults to fp32 where there is no CUDA GPU.",
+    )
+    group.add_argument(
+        "--compile",
+        action="store_true",
+        default=None,
+        help="Compile the network with torch.compile, which takes time at the start and can then be faster. If "
+        "compiling fails, the network runs uncompiled, with a warning.",
     )
 
 

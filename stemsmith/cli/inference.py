@@ -33,13 +33,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--input_folder",
         metavar="PATH",
         required=True,
-        help="audio or video: a file, a folder, or - for standard input",
+        help="The audio or video to separate: a file, a folder, or - for standard input.",
     )
     main.add_argument(
         "--store_dir",
         metavar="DIR",
         required=True,
-        help="gets <file name>/<stem>.wav; - is standard output, for one stem",
+        help="The folder in which to write the stems, as <file name>/<stem>.wav. Give - to write a single stem to "
+        "standard output.",
     )
     flags.add_model_flags(main, checkpoint_required=True, several=True)
     flags.add_setup_flags(parser)
@@ -47,16 +48,26 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     stems = parser.add_argument_group("stems")
     stems.add_argument(
-        "--stems", nargs="+", action="extend", metavar="STEM", help="write only these; no_bass is the song without bass"
+        "--stems",
+        nargs="+",
+        action="extend",
+        metavar="STEM",
+        help="Write only these stems, instead of all the model's. A name such as no_bass means the song without that "
+        "stem.",
     )
     stems.add_argument(
         "--remix",
         nargs="+",
         action="extend",
         metavar="STEM=DB",
-        help="write the song with these gains: vocals=-6 bass=-inf",
+        help="Write a remix of the song with these gains in dB, as in --remix vocals=-6 bass=-inf.",
     )
-    stems.add_argument("--extract_instrumental", action="store_true", help="also write the input minus the vocals")
+    stems.add_argument(
+        "--extract_instrumental",
+        action="store_true",
+        help="Also write the input minus the vocals. For a model without vocals, this is the input minus its first "
+        "stem.",
+    )
     output_flags.add_exact_sum_flag(stems)
     stems.add_argument(
         "--then",
@@ -64,24 +75,51 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar=("STEM", "MODEL"),
-        help="separate that stem again, into STEM_<its stem>; can be repeated",
+        help="Separate STEM again with MODEL, and write the results as <STEM>_<new stem>. Repeat the flag to chain "
+        "more models.",
     )
 
     output = parser.add_argument_group("output")
-    output.add_argument("--format", type=str.lower, choices=FORMATS, help="default: wav")
-    output.add_argument("--flac_file", action="store_true", help="write FLAC, 24-bit by default")
+    output.add_argument(
+        "--format", type=str.lower, choices=FORMATS, help="The format of the files to write. The default is wav."
+    )
+    output.add_argument("--flac_file", action="store_true", help="Write FLAC, as --format flac does.")
     output_flags.add_encoding_flags(output)
     output.add_argument(
         "--filename_template",
         metavar="TEXT",
-        help="default: {relative_path}/{instr}; also {file_name}, {dir_name}, {extension}, {model}, {model_type} "
-        "and {start_time}",
+        help="Each stem's path inside --store_dir, without the suffix; the default is {relative_path}/{instr}, where "
+        "{instr} is the stem's name. The other fields are {file_name}, {dir_name}, {extension}, {model}, "
+        "{model_type} and {start_time}.",
     )
-    output.add_argument("--draw_spectro", type=float, default=0, metavar="SECONDS", help="picture each stem's start")
-    output.add_argument("--use_tta", action="store_true", help="average three passes: slower, a little better")
-    output.add_argument("--bigshifts", type=int, default=1, metavar="N", help="average N passes, shifted in time")
-    output.add_argument("--disable_detailed_pbar", action="store_true", help="no progress bar inside a song")
-    output.add_argument("--skip_errors", action="store_true", help="always so: a bad file is named and skipped")
+    output.add_argument(
+        "--draw_spectro",
+        type=float,
+        default=0,
+        metavar="SECONDS",
+        help="Draw a spectrogram of the first SECONDS of each stem, as a .jpg beside it. The default, 0, draws none.",
+    )
+    output.add_argument(
+        "--use_tta",
+        action="store_true",
+        help="Average three passes: a plain one, one with the channels swapped and one with the polarity inverted. "
+        "This is slower, and a little better.",
+    )
+    output.add_argument(
+        "--bigshifts",
+        type=int,
+        default=1,
+        metavar="N",
+        help="Average N passes, each over the song rotated in time by a further Nth of its length. The default is 1.",
+    )
+    output.add_argument(
+        "--disable_detailed_pbar", action="store_true", help="Hide the bar that shows the progress within each song."
+    )
+    output.add_argument(
+        "--skip_errors",
+        action="store_true",
+        help="This flag is accepted for MSST's scripts and has no effect. A bad file is always reported and skipped.",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -11,17 +11,24 @@ from stemsmith.utils.own_code import Code, split_own
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("loss", "--NAME_coef X sets the coefficient of the loss NAME")
+    group = parser.add_argument_group(
+        "loss", "Each loss NAME also has a flag --NAME_coef X, which sets its coefficient."
+    )
     group.add_argument(
         "--loss",
         nargs="+",
         action="extend",
         type=_name_or_import_path,
         metavar="NAME",
-        help=f"add up any of {', '.join(LOSSES)}, or package.module:function for your own",
+        help=f"Train with the sum of these losses: any of {', '.join(LOSSES)}, or package.module:function for your "
+        "own. The default is the config's training.loss, or else the model type's usual loss.",
     )
     group.add_argument(
-        "--use_standard_loss", action="store_true", help="as in MSST, --loss needs this; alone it means masked_loss"
+        "--use_standard_loss",
+        action="store_true",
+        help="Make --loss take effect for every model type, or select masked_loss if there is no --loss. Without "
+        "this flag, the types whose usual loss is `default` warn and ignore a --loss that names only MSST's "
+        "losses.",
     )
     for name in LOSSES:
         group.add_argument(f"--{name}_coef", type=float, help=argparse.SUPPRESS)

@@ -18,17 +18,35 @@ _LICENCE = "Each model's licence is its author's, not Stemsmith's: read it at th
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("words", nargs="*", metavar="WORD", help="a model's name shows it in full; words search")
-    parser.add_argument("--stem", help="only models that give this stem, such as vocals or kick")
-    parser.add_argument("--job", help="only those for this job, such as separation, karaoke or dereverb")
-    parser.add_argument("--type", "--model_type", help="only those of this model type")
-    parser.add_argument("--licence", "--license", help="only those under this licence, such as MIT; none for unstated")
     parser.add_argument(
-        "--check", action="store_true", help="ask their addresses for size and hash, and download nothing"
+        "words",
+        nargs="*",
+        metavar="WORD",
+        help="Give a model's name to show it in full, or other words to search the catalogue. With neither, every "
+        "model is listed.",
     )
-    parser.add_argument("--json", action="store_true", help="print a JSON list, with one object for each model")
+    parser.add_argument("--stem", help="List only the models that produce this stem, such as vocals or kick.")
+    parser.add_argument("--job", help="List only the models for this job, such as separation, karaoke or dereverb.")
+    parser.add_argument("--type", "--model_type", help="List only the models of this model type, such as bs_roformer.")
     parser.add_argument(
-        "--download", nargs="+", action="extend", metavar="NAME", help="names, hf://owner/repo/file addresses or URLs"
+        "--licence",
+        "--license",
+        help="List only the models under this licence, such as MIT. Give none for the models that state no licence.",
+    )
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="Check the selected models' addresses by asking each for its file's size and hash. Nothing is downloaded.",
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="Print the result as a JSON list, with one object for each model."
+    )
+    parser.add_argument(
+        "--download",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="Download these models for use offline. Each is a model's name, an hf://owner/repo/file address or a URL.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Sum the tracks of multitrack songs into stems that train as they are."""
+"""Sum the tracks of multitrack songs into stems that are ready for training."""
 
 import argparse
 from typing import Any
@@ -12,24 +12,73 @@ USAGE = "%(prog)s SRC --output DST [--dry_run] [--align] [options]"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SRC", help="a folder with a folder of tracks for each song, or one song's")
-    parser.add_argument("--output", metavar="DST", required=True, help="gets <song>/<stem>.wav, and plan.csv to edit")
-    parser.add_argument("--dry_run", action="store_true", help="print the plan, and write nothing")
-    parser.add_argument("--align", action="store_true", help="correct delays and polarities against a song's master")
     parser.add_argument(
-        "--num_workers", type=int, metavar="N", help="songs at a time; 0 starts no workers (default: one for each core)"
+        "source",
+        metavar="SRC",
+        help="A folder that holds a folder of tracks for each song, or the folder of a single song's tracks.",
+    )
+    parser.add_argument(
+        "--output",
+        metavar="DST",
+        required=True,
+        help="The folder in which to write the stems, as <song>/<stem>.wav. It also gets plan.csv, which says where "
+        "each track goes and which you can edit.",
+    )
+    parser.add_argument(
+        "--dry_run", action="store_true", help="Print which track would go into which stem, and write nothing."
+    )
+    parser.add_argument(
+        "--align",
+        action="store_true",
+        help="Correct each track's delay and polarity by comparing it with the song's master.",
+    )
+    parser.add_argument(
+        "--num_workers",
+        type=int,
+        metavar="N",
+        help="The number of songs to process at a time, by default one for each core. With 0, no workers are started.",
     )
 
     stems = parser.add_argument_group("which track goes where")
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-    stems.add_argument("--instruments", metavar="STEM", help="default: drums bass other vocals", **several)
-    stems.add_argument("--config_path", metavar="YAML", help="for its instruments, stem_files and sample rate")
-    stems.add_argument("--rule", metavar="GLOB=STEM", help="comes before the vocabulary: 'anna*=vocals'", **several)
-    stems.add_argument("--ignore", metavar="GLOB", help="tracks to leave out: '*scratch*' 'Old takes/*'", **several)
+    stems.add_argument(
+        "--instruments",
+        metavar="STEM",
+        help="The stems to make. The default is the config's instruments, or else drums, bass, other and vocals.",
+        **several,
+    )
+    stems.add_argument(
+        "--config_path",
+        metavar="YAML",
+        help="Take the stems (training.instruments), their file patterns (training.stem_files) and the sample rate "
+        "from this config.",
+    )
+    stems.add_argument(
+        "--rule",
+        metavar="GLOB=STEM",
+        help="Put the tracks that match GLOB into STEM, as in --rule 'anna*=vocals'. Rules apply in the order given, "
+        "before the built-in vocabulary of track names.",
+        **several,
+    )
+    stems.add_argument(
+        "--ignore",
+        metavar="GLOB",
+        help="Leave out the tracks that match these globs, as in --ignore '*scratch*' 'Old takes/*'.",
+        **several,
+    )
 
     files = parser.add_argument_group("files")
-    files.add_argument("--sample_rate", type=int, metavar="HZ", help="default: the config's, or 44100")
-    files.add_argument("--flac_file", action="store_true", help="write FLAC, 24-bit by default")
+    files.add_argument(
+        "--sample_rate",
+        type=int,
+        metavar="HZ",
+        help="The sample rate of the stems. The default is the config's, or else 44100.",
+    )
+    files.add_argument(
+        "--flac_file",
+        action="store_true",
+        help="Write FLAC instead of WAV. It is 24-bit unless --pcm_type says otherwise.",
+    )
     flags.add_pcm_flag(files)
 
 

@@ -9,10 +9,32 @@ GROUPS = "gradients", "families", "kernels", "precisions", "compile", "run", "gp
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output", metavar="DIR", required=True, help="gets selftest.json, for a bug report")
-    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
-    parser.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="which GPUs (default: all)")
-    parser.add_argument("--skip", nargs="+", choices=GROUPS, default=[], metavar="GROUP", help="%(choices)s")
+    parser.add_argument(
+        "--output",
+        metavar="DIR",
+        required=True,
+        help="The folder in which to write selftest.json, which you can attach to a bug report.",
+    )
+    parser.add_argument(
+        "--device",
+        default="auto",
+        help="The device to test: auto, cpu, cuda, cuda:N or mps. The default, auto, takes the best one present.",
+    )
+    parser.add_argument(
+        "--device_ids",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="The numbers of the GPUs to test. The default is all of them.",
+    )
+    parser.add_argument(
+        "--skip",
+        nargs="+",
+        choices=GROUPS,
+        default=[],
+        metavar="GROUP",
+        help=f"Skip these groups of checks, which may be any of {', '.join(GROUPS)}.",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -35,31 +35,77 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         action="extend",
         metavar="DIR",
         required=True,
-        help="songs, as <song>/<stem>.wav; several folders are also scored apart",
+        help="The folders of songs to score, laid out as <song>/<stem>.wav. Several folders are scored together, and "
+        "also each on its own.",
     )
-    main.add_argument("--report", metavar="DIR", help="write index.html, scores.json and scores.csv here")
-    main.add_argument("--estimates", metavar="DIR", help="score these stems, as <song>/<stem>.wav, not a model")
+    main.add_argument("--report", metavar="DIR", help="Write index.html, scores.json and scores.csv into this folder.")
+    main.add_argument(
+        "--estimates",
+        metavar="DIR",
+        help="Score the finished stems in this folder, laid out as <song>/<stem>.wav, instead of running a model.",
+    )
     flags.add_model_flags(main, checkpoint_required=False, several=True)
     flags.add_setup_flags(parser)
     flags.add_adapter_flags(parser)
 
     scoring = parser.add_argument_group("scoring")
-    further = f"beside sdr: {', '.join(list(METRICS)[1:])}, or your own package.module:function"
-    scoring.add_argument("--metrics", nargs="+", default=[], metavar="NAME", help=further)
     scoring.add_argument(
-        "--stems", nargs="+", action="extend", metavar="STEM", help="score these, such as instrumental or no_bass"
+        "--metrics",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help=f"The metrics to score besides sdr: any of {', '.join(list(METRICS)[1:])}, or package.module:function "
+        "for your own.",
     )
-    scoring.add_argument("--each", action="store_true", help="rank several checkpoints, and their ensembles")
-    scoring.add_argument("--use_tta", action="store_true", help="average three passes: slower, a little better")
+    scoring.add_argument(
+        "--stems",
+        nargs="+",
+        action="extend",
+        metavar="STEM",
+        help="Score these stems, such as instrumental or no_bass, instead of the model's own. A reference that has "
+        "no file is computed as the mixture minus the other stems.",
+    )
+    scoring.add_argument(
+        "--each",
+        action="store_true",
+        help="Score each of several checkpoints and their ensembles, and rank them by SDR.",
+    )
+    scoring.add_argument(
+        "--use_tta",
+        action="store_true",
+        help="Average three passes: a plain one, one with the channels swapped and one with the polarity inverted. "
+        "This is slower, and a little better.",
+    )
     output_flags.add_exact_sum_flag(scoring)
-    scoring.add_argument("--extension", default="wav", help="the format to prefer where a stem has two files")
-    scoring.add_argument("--num_workers", type=int, metavar="N", help="no effect: each device reads its own songs")
-    scoring.add_argument("--pin_memory", action="store_true", help="no effect, likewise")
+    scoring.add_argument(
+        "--extension",
+        default="wav",
+        help="The format to prefer where a reference stem has two files. The default is wav.",
+    )
+    scoring.add_argument(
+        "--num_workers",
+        type=int,
+        metavar="N",
+        help="This flag is accepted for MSST's scripts and has no effect. Each device reads its own songs.",
+    )
+    scoring.add_argument(
+        "--pin_memory", action="store_true", help="This flag is accepted for MSST's scripts and has no effect."
+    )
 
     keeping = parser.add_argument_group("keeping the stems")
-    keeping.add_argument("--store_dir", metavar="DIR", help="write <song>/<stem>.wav here")
     keeping.add_argument(
-        "--draw_spectro", type=float, default=0, metavar="SECONDS", help="and spectrograms of this much of each"
+        "--store_dir",
+        metavar="DIR",
+        help="Write the separated stems into this folder, as <song>/<stem>.wav in float. It must not lie among the "
+        "songs being scored.",
+    )
+    keeping.add_argument(
+        "--draw_spectro",
+        type=float,
+        default=0,
+        metavar="SECONDS",
+        help="Draw spectrograms of the first SECONDS of each stem and its reference, as <stem>.jpg and "
+        "<stem>_reference.jpg in --store_dir. The default, 0, draws none.",
     )
 
 

@@ -33,14 +33,19 @@ ConfigSource: TypeAlias = PathLike | Mapping[str, Any] | ConfigDict
 def load_config(
     source: ConfigSource, overrides: Mapping[str, Any] | None = None, *, model_type: str | None = None
 ) -> ConfigDict:
-    """Read a YAML file or its address, a shipped recipe or a mapping. `overrides` is like `{"training.lr": 3e-4}`."""
+    """Read and check a config, and return it.
+
+    `source` is a YAML file, its address, the name of a shipped recipe, or a mapping. `overrides` maps dotted keys to
+    new values, as in `{"training.lr": 3e-4}`.
+    """
     return resolve_config(source, overrides, model_type)
 
 
 def build_model(config: ConfigSource, *, model_type: str | None = None, edit_model: Code = None) -> "nn.Module":
-    """A new separator: `(batch, channels, samples)` to `(batch, stems, channels, samples)`.
+    """Build the untrained network that a config describes.
 
-    `model_type` may be `package.module:Class`, for a network of your own. `edit_model` gets the built network, and
+    The network maps `(batch, channels, samples)` to `(batch, stems, channels, samples)`. For a network of your own,
+    give `model_type` as `package.module:Class`. `edit_model` is a function that takes the built network, and either
     changes it or returns another.
     """
     return build_network(load_config(config, model_type=model_type), OwnCode(model_type, edit_model=edit_model))

@@ -57,10 +57,11 @@ def validate(
     extension: str = "wav",
     metrics: Code = (),
 ) -> Scores:
-    """Score the songs in one or more folders, by `sdr` and any `metrics`. Returns a dict like `scores.json`.
+    """Score a separator on the songs in one or more folders, and return a dict laid out like `scores.json`.
 
-    A metric is a built-in name, or your own `function(estimate, reference, mixture, sample_rate)` or its import path.
-    `extension` is the format to prefer where a stem has two files.
+    SDR is always scored, and `metrics` adds others. Each is a built-in metric's name, or your own
+    `function(estimate, reference, mixture, sample_rate)`, or that function's import path. `use_tta` and `exact_sum`
+    work as in `Separator.separate`. `extension` is the format to prefer where a stem has two files.
     """
     config, roots = separator.config, as_paths(valid_path)
     worker = worker_for(separator, use_tta, exact_sum)

@@ -1,4 +1,4 @@
-"""The one table of losses, with their options and checks. Free of torch; docs/losses.md explains them."""
+"""The one table of losses, with their options and checks. Free of torch; docs/reference/losses.md explains them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -68,16 +68,50 @@ def _lacks_discriminators(earlier: ConfigDict, config: ConfigDict) -> bool:
     return ADVERSARIAL not in loss_coefs(earlier).keys() & loss_coefs(config).keys()
 
 
-_MASKING = {"q": setting(probability, 0.95), "coarse_loss_clip": setting(boolean, True)}
-_LOG_WMSE = {"bypass_filter": setting(boolean, False, export="if set")}
-_ADVERSARIAL_OPTIONS = {
-    "adversarial_start_step": setting(integer(0), 0, export="never"),
-    "feature_matching_coef": setting(non_negative, 1.0, export="never"),
-    "discriminator_lr": setting(positive, 1e-4, export="never"),
-    "discriminator_ffts": setting(
-        several(integer(16)), [512, 1024, 2048], export="never", resume=_lacks_discriminators
+_MASKING = {
+    "q": setting(
+        probability,
+        0.95,
+        help="`masked_loss` and `spec_masked_loss` [ignore errors](losses.md#trimming) at or above this quantile.",
     ),
-    "discriminator_width": setting(integer(), 32, export="never", resume=_lacks_discriminators),
+    "coarse_loss_clip": setting(
+        boolean,
+        True,
+        help="If true, the two masked losses [trim](losses.md#trimming) whole examples or channels. If false, "
+        "they trim single samples or bins.",
+    ),
+}
+_LOG_WMSE = {
+    "bypass_filter": setting(boolean, False, export="if set", help="Turns off the hearing curve of `log_wmse_loss`.")
+}
+_ADVERSARIAL_OPTIONS = {
+    "adversarial_start_step": setting(
+        integer(0),
+        0,
+        export="never",
+        help="The optimizer step at which the [adversarial loss](losses.md#the-adversarial-loss) and its "
+        "discriminators start. Until then they cost nothing.",
+    ),
+    "feature_matching_coef": setting(
+        non_negative, 1.0, export="never", help="The weight of feature matching within `adversarial_loss`."
+    ),
+    "discriminator_lr": setting(
+        positive, 1e-4, export="never", help="The discriminators' learning rate. It follows the run's schedule."
+    ),
+    "discriminator_ffts": setting(
+        several(integer(16)),
+        [512, 1024, 2048],
+        export="never",
+        resume=_lacks_discriminators,
+        help="There is one discriminator for each of these FFT sizes, with a hop of a quarter of the size.",
+    ),
+    "discriminator_width": setting(
+        integer(),
+        32,
+        export="never",
+        resume=_lacks_discriminators,
+        help="The number of channels in each layer of a discriminator.",
+    ),
 }
 
 LOSSES = {
@@ -113,9 +147,26 @@ def _names(value: Any) -> str | list[str]:
 
 TRAINING_LOSS_FIELDS = {
     # Names are checked when training starts: a config with one we lack must still separate.
-    "loss": setting(_names, "default"),
-    "loss_coefs": setting(by_name(non_negative), export="if set"),
-    "stem_weights": setting(by_name(non_negative), export="if set", needs=("built-in loss", "several outputs")),
+    "loss": setting(
+        _names,
+        "default",
+        help="The name of a [loss](losses.md), or a list of losses to add up. `default` is the default for the "
+        "band-split types, Gaborformer, SubRoformer and your own network. The `_experimental` types and all other "
+        "families default to `masked_loss`, as in MSST.",
+    ),
+    "loss_coefs": setting(
+        by_name(non_negative),
+        export="if set",
+        help="The coefficient of each term, as in `{l1_loss: 0.5}`. Built-in losses default to [MSST's "
+        "coefficients](losses.md#formulas). A term from your own loss, network or task defaults to 1.",
+    ),
+    "stem_weights": setting(
+        by_name(non_negative),
+        export="if set",
+        needs=("built-in loss", "several outputs"),
+        help="The stems' [relative weights](losses.md#stem-weights-and-absent-stems) in the loss, as in "
+        "`{vocals: 2}`. A stem that is not listed has a weight of 1.",
+    ),
     **{key: option for kind in LOSSES.values() for key, option in kind.options.items()},
 }
 

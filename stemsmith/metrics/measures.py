@@ -1,4 +1,4 @@
-"""How close an estimate is to its reference. Higher is better for every metric; docs/metrics.md explains them."""
+"""How close an estimate is to its reference. Higher is always better. See docs/reference/metrics.md."""
 
 import math
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The one table of metrics, for flags, configs and file names too. Free of torch; docs/metrics.md explains them."""
+"""The one table of metrics, for flags, configs and file names. Free of torch. See docs/reference/metrics.md."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,14 @@ METRICS = {
     "sdr": MetricKind("measures:whole_song_sdr"),
     "csdr": MetricKind("measures:median_sdr", over_songs=median),  # as in the papers
     "si_sdr": MetricKind("measures:si_sdr"),
-    "k_sdr": MetricKind("measures:k_sdr", {"k_sdr": Field(positive, 10.0)}),
+    "k_sdr": MetricKind(
+        "measures:k_sdr",
+        {
+            "k_sdr": Field(
+                positive, 10.0, help="The SDR in dB at which the [`k_sdr` metric](metrics.md#the-metrics) reaches 100."
+            )
+        },
+    ),
     "l1_snr": MetricKind("measures:l1_snr"),
     "log_wmse": MetricKind("measures:mean_log_wmse"),
     "l1_freq": MetricKind("measures:l1_freq"),

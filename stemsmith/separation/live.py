@@ -29,9 +29,11 @@ def separate_once(separator: BaseSeparator, blocks: Blocks, sample_rate: int, me
 
 
 class StemStream:
-    """Push blocks of any size, and get the stems that are ready. `Separator.open_stream` makes one.
+    """Separates audio that arrives in blocks of any size. `Separator.open_stream` makes one.
 
-    All that `push` and `finish` return, joined, equals what `separate` gives for the whole.
+    Call `push` with each block, and `finish` at the end. Joined together, their results equal what `separate` returns
+    for the whole audio. The attribute `latency` is the largest number of samples that can have been pushed and not yet
+    returned.
     """
 
     def __init__(self, separator: BaseSeparator, sample_rate: int, use_tta: bool = False) -> None:
@@ -57,7 +59,10 @@ class StemStream:
         self._collect()
 
     def push(self, audio: ArrayLike | Tensor) -> dict[str, Audio]:
-        """Takes `(channels, samples)` or `(samples,)`. The stems come in that form, and may have no samples yet."""
+        """Add a block of `(channels, samples)` or `(samples,)`, and return a dict of the stems that are ready.
+
+        The stems have the same layout as the block, and may have no samples yet.
+        """
         self._require_open()
         block = as_audio(audio, may_be_empty=True)
         if self._shape not in (None, block.shape[:-1]):
@@ -68,7 +73,7 @@ class StemStream:
         return self._by_stem(self._feed() if self._held_samples >= _LEAST_BLOCK else [])
 
     def finish(self) -> dict[str, Audio]:
-        """Ends the input, and returns the rest of the stems."""
+        """End the input, and return the rest of the stems."""
         self._require_open()
         ready = self._feed() if self._held_samples else []
         self._inputs.put(None)

@@ -31,9 +31,10 @@ Then: TypeAlias = "Mapping[str, Separator | PathLike] | Iterable[tuple[str, Sepa
 
 
 class Separator(SingleModel):
-    """Moves `model` to `device` and puts it in eval mode. `stemsmith.load` makes one from a checkpoint.
+    """A model that is ready to separate audio. `stemsmith.load` makes one from a checkpoint.
 
-    `precision` is fp32, bf16 or fp16. By default it is the config's on a GPU, and fp32 elsewhere.
+    The constructor moves `model` to `device` and puts it in eval mode. `precision` is fp32, bf16 or fp16. By default it
+    is the config's on a GPU, and fp32 elsewhere.
     """
 
     def separate(
@@ -50,10 +51,21 @@ class Separator(SingleModel):
         bigshifts: int = 1,
         progress: bool = False,
     ) -> dict[str, Audio]:
-        """Split `(channels, samples)` or `(samples,)` into float32 arrays of the same shape and rate.
+        """Separate audio in memory, and return a dict from each stem's name to a float32 array.
 
-        `use_tta` averages a plain, a channel-swapped and an inverted pass; `bigshifts`, that many rotations in time.
-        The other options are those of `separate_file`, and the result's keys are the names of its files.
+        `audio` has the shape `(channels, samples)` or `(samples,)`, and each stem has the same shape and sample rate.
+        `sample_rate` is that of `audio`, and defaults to the model's.
+
+        - `stems` chooses which stems to return. A name such as `no_bass` means the song without that stem.
+        - `extract_instrumental` adds the input minus the vocals.
+        - `exact_sum` makes the stems add up to the input.
+        - `remix` maps stems to gains in dB, and asks for the song remixed with those gains.
+        - `then` pairs a stem with the separator, or the checkpoint, that separates it again.
+        - `use_tta` averages a plain, a channel-swapped and an inverted pass.
+        - `bigshifts` averages that many passes, each over the audio rotated in time.
+        - `progress` shows a progress bar.
+
+        The dict's keys are the names that `separate_file` gives to its files.
         """
         asked = self._as_asked(then, stems, extract_instrumental, exact_sum, remix)
         return asked.separate(audio, sample_rate, use_tta=use_tta, bigshifts=bigshifts, progress=progress)
@@ -68,7 +80,10 @@ class Separator(SingleModel):
         remix: Mapping[str, float] | None = None,
         use_tta: bool = False,
     ) -> StemStream:
-        """For audio that arrives in blocks. Its stems equal those of `separate`, and lag by the stream's `latency`."""
+        """Return a `StemStream`, which separates audio that arrives in blocks.
+
+        Its stems equal those of `separate`, and lag behind the input by up to the stream's `latency`, in samples.
+        """
         asked = self._as_asked((), stems, extract_instrumental, exact_sum, remix)
         return StemStream(asked, self.sample_rate if sample_rate is None else sample_rate, use_tta)
 
@@ -91,10 +106,13 @@ class Separator(SingleModel):
         bigshifts: int = 1,
         progress: Callable[[float], object] | None = None,
     ) -> list[Path]:
-        """Stream a file into `<folder>/<its name>/<stem>.wav`, and return those paths. The options are `inference`'s.
+        """Separate a file into `<folder>/<file name>/<stem>.wav`, and return the paths that were written.
 
-        `remix` gives stems a gain in dB. `then` pairs a stem with the separator, or checkpoint, that splits it again.
-        `progress` is told the share that is done, and 1.0 last. If it raises before that, no file is written.
+        The audio is streamed, so it need not fit in memory. The options are those of `separate`, and the output flags
+        of `stemsmith inference`.
+
+        Here `progress` is a function, which is called with the fraction that is done, and finally with 1.0. If it
+        raises an exception before that last call, no file is written.
         """
         options = SeparationOptions(OutputFormat.choose(format, pcm_type, bitrate), tags, use_tta, bigshifts)
         asked = self._as_asked(then, stems, extract_instrumental, exact_sum, remix)
@@ -140,12 +158,20 @@ def load(
     ensemble_type: str = "avg_wave",
     ensemble_weights: Sequence[float] | None = None,
 ) -> Separator:
-    """Open a checkpoint file, a run folder's best, a bag of models, or a published model, which is downloaded.
+    """Load a model, and return a `Separator`.
 
-    `config` is needed only for other tools' files. `adapter` is a LoRA adapter that was trained on `checkpoint`.
-    `edit_model` is the edit that the run was given. After `train(model=...)`, it is a function that returns that model.
-    `precision` and `compile` are for speed, and give way with a warning where the machine cannot.
-    A list of checkpoints is an ensemble. The edit goes to those that were trained with one, and the rest to each.
+    - `checkpoint` is a checkpoint file, a run folder (for its best checkpoint), a bag of models, or the name of a
+      published model, which is downloaded. A list of these loads an ensemble, whose estimates are combined by
+      `ensemble_type` and `ensemble_weights`.
+    - `config` is needed only for files that other tools wrote. `overrides` maps dotted config keys to new values.
+    - `adapter` is a LoRA adapter that was trained on `checkpoint`. An ensemble cannot take one.
+    - `edit_model` is the function that edited the network in training. For a run of `train(model=...)`, give a function
+      that returns that model.
+    - `precision` and `compile` can make separation faster. Where the machine does not support them, they fall back to
+      fp32 and to the uncompiled network, with a warning.
+
+    In an ensemble, `edit_model` applies only to the models that were trained with an edit. The other options apply to
+    every model.
     """
     checkpoints = [checkpoint] if isinstance(checkpoint, (str, os.PathLike)) else list(checkpoint)
     if not checkpoints:

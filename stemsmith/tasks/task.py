@@ -15,10 +15,12 @@ Terms = Mapping[str, Tensor]
 
 
 class Task(Separation, nn.Module):
-    """Override any of the methods below. docs/extending.md has an example.
+    """Customises the training step. Override any of the methods below; `docs/how-to/extending.md` has an example.
 
-    Modules and parameters that a task holds are placed, trained, synchronised, saved and resumed like the network's.
-    They are in the last checkpoint only. A batch maps names to tensors, and may be any part of a step's examples.
+    Any modules and parameters that a task holds are moved to the device, trained, synchronised, saved and resumed like
+    the network's. They are stored in the last checkpoint only.
+
+    A batch is a dict from names to tensors. It may hold only some of a step's examples.
     """
 
     loss: Loss
@@ -31,32 +33,37 @@ class Task(Separation, nn.Module):
         """The number of optimizer steps that are finished."""
 
     def setup(self, network: nn.Module) -> None:
-        """Called once the network has its starting weights, for modules that are made from it, such as a copy."""
+        """Called once the network has its starting weights. Create here any module made from it, such as a copy."""
 
     def examples(self, source: MapStyle) -> MapStyle:
-        """Returns the dataset to train on, given that of the run's songs.
+        """Return the dataset to train on. `source` is the dataset of the run's songs.
 
-        `source[index]` is a dict with a `mixture` of `(channels, samples)`, a `target` of `(stems, channels, samples)`
-        and `present`, which says of each stem whether it counts. An example may gain further arrays and numbers. It
-        must depend on nothing but the source and its index, and the dataset must pickle.
+        `source[index]` is a dict with a `mixture` of shape `(channels, samples)`, a `target` of shape
+        `(stems, channels, samples)`, and `present`, which says whether each stem counts in the loss. You may add
+        further arrays and numbers to an example. Each example must depend only on the source and its index, and the
+        dataset must be picklable.
         """
         return source
 
     def forward(self, network: nn.Module, batch: Mapping[str, Tensor]) -> Tensor | tuple[Tensor, Terms]:
-        """Calls the network, under autocast. Returns the estimate, or that and further terms of the loss."""
+        """Run the network on a batch. This method is called under autocast.
+
+        Return the estimate, or a pair of the estimate and a dict of further loss terms.
+        """
         return network(batch["mixture"])
 
     def losses(self, estimate: Tensor, batch: Mapping[str, Tensor]) -> Terms:
-        """Returns the terms of the loss, in fp32 and without their coefficients."""
+        """Return the terms of the loss by name, in fp32 and without their coefficients."""
         return self.loss.unweighted(estimate, batch["target"], batch["mixture"], batch.get("present"))
 
     def optimizers(self) -> Mapping[str, Optimizer]:
-        """Returns optimizers for the task's own parameters, each under the name of the term that it minimises.
+        """Return optimizers for the task's own parameters, each keyed by the name of the loss term that it minimises.
 
-        That term alone trains those parameters, and it trains nothing else. The name `loss` stands for the sum of the
-        other terms, which trains the network. Parameters without an optimizer follow that sum by Adam at `training.lr`.
+        Those parameters are trained by that term alone, and the term trains nothing else. The name `loss` stands for
+        the sum of the other terms, which trains the network. Parameters without an optimizer are trained on that sum,
+        by Adam at `training.lr`.
         """
         return {}
 
     def after_step(self, network: nn.Module) -> None:
-        """Called on every rank after each update, for what learns without a gradient, such as a mean teacher."""
+        """Called on every rank after each update. Use it for what learns without a gradient, like a mean teacher."""

@@ -12,17 +12,21 @@ CALLBACK = "callback"
 
 
 class Callback:
-    """Override either method. One that returns True saves and stops the run; one that raises saves it too.
+    """Watches a training run, and can stop it. Override either method, and pass an instance in `train`'s `callbacks`.
 
-    They are called on the main rank, and all ranks stop at the same step.
+    If a method returns True, the run is saved and stops. If it raises an exception, the run is saved too. With several
+    processes, the methods are called on the main rank only, and all ranks stop at the same step.
     """
 
     def on_log(self, step: int, values: Mapping[str, float | None]) -> bool | None:
-        """After each row of `metrics.jsonl`, with its figures, such as `train/loss`."""
+        """Called after each row of `metrics.jsonl`. `values` holds that row's figures, such as `train/loss`."""
         return None
 
     def on_validation(self, step: int, score: float, scores: "Scores") -> bool | None:
-        """`score` is the figure that picks the best checkpoint, and `scores` is like `scores.json`."""
+        """Called after each validation.
+
+        `score` is the figure that picks the best checkpoint, and `scores` is a dict laid out like `scores.json`.
+        """
         return None
 
 

@@ -43,14 +43,16 @@ def train(
     callbacks: Sequence[Callback] = (),
     **run_options: object,
 ) -> Run:
-    """Train a separator. `run_options` are further keys of the config's `run` section, such as `seed`.
+    """Train a separator, and return a `Run` that says where its checkpoints are.
 
-    `resume` continues the run in `results_path`, or starts it if there is none. With `wandb`, and under a sweep's
-    agent, the run is that agent's trial.
-
-    `model` is trained in place of the network that the config describes. `edit_model`, `task`, `dataset`, `loss`,
-    `effect` and `metrics` are your own parts, as objects or import paths, and the last three may be lists.
-    docs/extending.md describes them.
+    - `resume` continues the run in `results_path`, or starts it if there is none.
+    - `wandb` takes `WandbOptions`, and turns on logging to wandb. Under a sweep's agent, it also makes the run that
+      agent's trial.
+    - `model` is a network to train in place of the one that the config describes.
+    - `edit_model`, `task`, `dataset`, `loss`, `effect` and `metrics` take your own code, as objects or import paths.
+      The last three may be lists. `docs/how-to/extending.md` describes them all.
+    - `callbacks` is a list of `Callback` objects, which can watch the run and stop it.
+    - Any other keyword, such as `seed`, sets that key of the config's `run` section.
     """
     if not isinstance(model_type, str | None):
         raise UserError("model_type takes a type's name or an import path. Give a network that is built as model=.")

@@ -1,7 +1,7 @@
 """The tables of effects, and every key under `augmentations`, `degradations` and `reverb`. They are free of torch.
 
 Most keys are deferred, since a config with odd ones, or without its noise folders, must still separate.
-docs/augmentations.md and docs/restoration.md explain them.
+docs/reference/augmentations.md and docs/how-to/restoration.md explain them.
 """
 
 from collections.abc import Iterable, Mapping

@@ -19,7 +19,16 @@ from stemsmith.utils.files import PathLike, make_output_folder
 
 @dataclass(frozen=True, kw_only=True)
 class WandbOptions:
-    """The `--wandb_*` flags."""
+    """How `train` logs to wandb. Each field matches a `--wandb_*` flag.
+
+    - `key` is your API key, which is never written to a file. You can run `wandb login` instead.
+    - `offline` writes the logs to files without uploading them. `wandb sync` can upload them later.
+    - `project` is the project to log to. The default is `WANDB_PROJECT` from the environment, or else `stemsmith`.
+    - `group` is the group to put the run in.
+    - `run_name` is the run's name in wandb. The default is the name of the run folder.
+    - `tags` holds the tags to give the run.
+    - `dir` is the folder for wandb's own files. The default is the run folder.
+    """
 
     key: str | None = field(default=None, repr=False)
     offline: bool = False

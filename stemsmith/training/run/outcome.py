@@ -21,18 +21,27 @@ from stemsmith.utils.shell import command_lines, quote
 
 @dataclass(frozen=True)
 class Run:
-    """What `train` leaves behind. The best is None until a validation has earned a checkpoint."""
+    """The result of `train`.
+
+    - `folder` is the run folder.
+    - `last_checkpoint` is the path of the checkpoint from which the run can resume.
+    - `best_checkpoint` is the path of the checkpoint with the best validation score.
+    - `best_sdr` is that checkpoint's mean SDR, whichever metric chose it.
+    - `best_score` is that checkpoint's score by the metric that chose it.
+    - `step` is the number of optimizer steps that the run has taken.
+    - `stopped_by` says what stopped the run, such as `SIGTERM`, `training.max_steps` or `callback`. It is None if the
+      run finished its last epoch.
+
+    The three `best_` fields are None until a validation has produced a best checkpoint.
+    """
 
     folder: Path
     last_checkpoint: Path
     best_checkpoint: Path | None
     best_sdr: float | None
-    """The best checkpoint's mean SDR, whichever metric chose it."""
     step: int
     stopped_by: str | None
-    """Such as `SIGTERM`, `training.max_steps` or `callback`. None after the last epoch."""
     best_score: float | None = None
-    """The figure that chose the best checkpoint."""
 
 
 def has_next_stage(config: ConfigDict, stopped_by: str | None) -> bool:
