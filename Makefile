@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo quick test test-gpu lint install peers bench
+.PHONY: demo quick test test-gpu lint docs install peers bench
 
 demo: $(INSTALLED)
 	$(BIN)/python -m stemsmith demo
@@ -27,6 +27,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Writes the reference pages that come from the code, and builds the site in site/. `mkdocs serve` shows it.
+docs: $(INSTALLED)
+	$(BIN)/python -m docs.generate
+	$(BIN)/mkdocs build
 
 install: $(INSTALLED)
 

@@ -1,5 +1,5 @@
 # The six-layer BS-RoFormer of its paper, for one stem, with the batch of 16 GPUs taken in 32 parts. For another stem,
-# set training.target_instrument. docs/musdb.md has the sources, the cost and what differs. It has not been trained.
+# set training.target_instrument. docs/tutorials/musdb.md has the sources, the cost and what differs. It has not been trained.
 audio:
   chunk_size: 352800
   min_mean_abs: 0.003  # about -50 dB

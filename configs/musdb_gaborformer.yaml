@@ -1,4 +1,4 @@
-# Gaborformer as its author trained it on MUSDB18-HQ, in four stages with ever finer bands. docs/musdb.md has the
+# Gaborformer as its author trained it on MUSDB18-HQ, in four stages with ever finer bands. docs/tutorials/musdb.md has the
 # sources, the cost and what differs. It has not been trained here.
 audio:
   chunk_size: 352800

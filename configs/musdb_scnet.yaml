@@ -1,4 +1,4 @@
-# SCNet as its authors' code trains it on MUSDB18-HQ, with their eight GPUs' batch taken in eight parts. docs/musdb.md
+# SCNet as its authors' code trains it on MUSDB18-HQ, with their eight GPUs' batch taken in eight parts. docs/tutorials/musdb.md
 # has the sources, the cost and what differs. It has not been trained here.
 audio:
   chunk_size: 441000

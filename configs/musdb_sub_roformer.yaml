@@ -1,4 +1,4 @@
-# The small SubRoformer as its author trained it on MUSDB18-HQ. docs/musdb.md has the sources, the cost and what
+# The small SubRoformer as its author trained it on MUSDB18-HQ. docs/tutorials/musdb.md has the sources, the cost and what
 # differs. It has not been trained here. Its effects need the extra `audiomentations`.
 audio:
   chunk_size: 96000

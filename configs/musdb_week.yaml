@@ -1,6 +1,6 @@
 # Our best guess at the highest MUSDB18-HQ score within 4e19 operations, about a week on an RTX 4090. IT HAS NOT BEEN
-# TRAINED. "Race" marks a choice that rests on minutes of training on a CPU (docs/learning.md), and "paper" one that
-# rests on an author's run at full size (docs/musdb.md).
+# TRAINED. "Race" marks a choice that rests on minutes of training on a CPU (docs/reference/measurements.md), and "paper" one that
+# rests on an author's run at full size (docs/tutorials/musdb.md).
 audio:
   chunk_size: 352800  # paper: Gaborformer's. In the race, the chunk's length was a tie.
 

@@ -1,5 +1,5 @@
 # The four-stem model that learnt most in our race on a CPU, for 15 to 30 minutes on two cores. It is a conformer with a
-# token for each frame. docs/learning.md has the race. With a GPU and days, see docs/musdb.md.
+# token for each frame. docs/reference/measurements.md has the race. With a GPU and days, see docs/tutorials/musdb.md.
 audio:
   chunk_size: 45056
   min_mean_abs: 0.001

@@ -1,4 +1,4 @@
-"""The worked examples of docs/extending.md and of docs/built-in.md, in a copy of the checkout."""
+"""The worked examples of docs/how-to/extending.md and of docs/how-to/built-in.md, in a copy of the checkout."""
 
 import ast
 import json
@@ -31,7 +31,7 @@ def apply(block, checkout):
 
 
 def blocks_of(page):
-    return re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    return re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs/how-to" / page).read_text(encoding="utf-8"))
 
 
 def follow(blocks, songs, folder):

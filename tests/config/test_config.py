@@ -10,12 +10,9 @@ from ml_collections import ConfigDict
 import stemsmith
 from stemsmith import UserError, load_config
 from stemsmith.config.loading import recipes
-from stemsmith.config.schema import SECTIONS
 from stemsmith.config.yaml_text import dump_yaml, parse_yaml
-from stemsmith.data.effects.table import STEM_AUGMENTATIONS
-from stemsmith.models.factory import MODEL_TYPES
 from stemsmith.utils.fields import plain
-from tests.helpers import ROOT, save_config
+from tests.helpers import save_config
 
 BASE = "model:\n  dim: 16\n  depth: 1\n{model}\ntraining:\n  instruments: [Vocals, other]\n{training}\n{rest}"
 ALIASES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 8}]\n" for n in range(12))
@@ -172,11 +169,3 @@ def test_a_resolved_config_reads_back_the_same(recipe, tmp_path, caplog):
 @given(st.lists(st.text() | st.sampled_from(["1e5", "no", "1.0"]) | st.floats(allow_nan=False)))
 def test_yaml_round_trip(values):
     assert parse_yaml(dump_yaml(values), "text") == values
-
-
-def test_every_key_is_in_the_reference():
-    reference = "".join(
-        (ROOT / f"docs/{page}.md").read_text(encoding="utf-8") for page in ("config", "models", "restoration")
-    )
-    sections = [*SECTIONS.values(), *(it.options for it in MODEL_TYPES.values()), STEM_AUGMENTATIONS]
-    assert [key for section in sections for key in section.fields if f"`{key}`" not in reference] == []

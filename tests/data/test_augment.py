@@ -315,7 +315,7 @@ def test_missing_extras_are_named_together_and_only_when_needed(monkeypatch):
 
 def test_every_effect_and_key_is_documented():
     effects = STEM_EFFECTS | MIXTURE_EFFECTS | MASTERING
-    manual = (ROOT / "docs/augmentations.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/augmentations.md").read_text(encoding="utf-8")
     for effect, kind in effects.items():
         [row] = [line for line in manual.splitlines() if line.startswith(f"| `{effect}` |")]
         assert all(f"`_{pattern}` {it.low:g} to {it.high:g}" in row for pattern, it in kind.ranges.items())

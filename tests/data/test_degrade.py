@@ -246,7 +246,7 @@ def test_a_type_8_model_scores_later_as_it_did_in_its_run(songs, tmp_path):
 
 
 def test_every_key_is_in_the_docs():
-    page = (ROOT / "docs/restoration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/how-to/restoration.md").read_text(encoding="utf-8")
     keys = [key for it in (DEGRADATIONS, REVERB) for key in (*it.fields, *it.deferred, *it.dead)]
     starred = {key: "_".join("*" if word in ("min", "max") else word for word in key.split("_")) for key in keys}
     assert [key for key in keys if f"`{key}`" not in page and f"`{starred[key]}`" not in page] == []

@@ -165,7 +165,7 @@ def test_an_average_exports_and_the_example_in_the_docs_separates_with_it(cli, t
     assert json.loads(session.get_modelmeta().custom_metadata_map["stems"]) == ["Åse", "rest"]
     assert agreement_at_a_batch_of_three(separator.model, out / "model.onnx") > 100
 
-    [example] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text(encoding="utf-8"))
+    [example] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/how-to/onnx.md").read_text(encoding="utf-8"))
     song = write(tmp_path / "song.wav", noise(2, 17001) + 0.05)
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH + example, out / "model.onnx", song], cwd=out, check=True)
     for name, stem in separator.separate(read(song)).items():

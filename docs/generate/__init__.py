@@ -1,0 +1,14 @@
+"""Makes reference pages from the code's declarations. `make docs` writes them, and a test holds them current."""
+
+from pathlib import Path
+
+from docs.generate import commands, keys, python_api
+
+PAGES = {"commands.md": commands.page, "keys.md": keys.page, "python.md": python_api.page}
+FOLDER = Path(__file__).parent.parent / "reference"
+
+
+def render(name: str) -> str:
+    notice = "<!-- `make docs` writes this page from the code. Edit the declarations there. -->"
+    title, *body = PAGES[name]()
+    return "\n\n".join([title, notice, *body]) + "\n"
