@@ -2,7 +2,9 @@
 
 import pickle
 import re
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -158,7 +160,13 @@ def scored_in_folder(folder: Path) -> list[Path]:
     # A kill can leave files from before a change of metric, whose scores are on another scale.
     latest = scored[max(scored, key=lambda file: (int(scored[file]["epoch"]), file.stat().st_mtime))]
     alike = [file for file, it in scored.items() if it.group("metric", "stem") == latest.group("metric", "stem")]
-    return sorted(alike, key=lambda file: (float(scored[file]["score"]), int(scored[file]["epoch"])), reverse=True)
+    scores = {file: float(scored[file]["score"]) for file in alike}
+    # A name's score is rounded, so where two are the same, the exact ones in the files decide.
+    counts = Counter(scores.values())
+    for file in [file for file in alike if is_a_run and counts[scores[file]] > 1]:
+        with suppress(UserError, KeyError):
+            scores[file] = read_checkpoint(file).extras["validation"]["score"]
+    return sorted(alike, key=lambda file: (scores[file], int(scored[file]["epoch"])), reverse=True)
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:

@@ -201,7 +201,7 @@ def _sentence(mean: Difference) -> str:
     songs, ahead = counted(mean.songs, "song"), f"{abs(mean.gain):.2f} {'ahead' if mean.gain > 0 else 'behind'}"
     return {
         "level": "B is level with A: no song's mean differs.",
-        "too few songs": f"B is {ahead} on {songs}: too few songs to tell that from noise. It takes {FEWEST_SONGS}.",
+        "too few songs": f"B is {ahead} on {songs}: too few songs to tell. A verdict needs at least {FEWEST_SONGS}.",
         "within noise": f"B is {ahead} on {songs}, which is within noise: other songs might favour A or B.",
         "mixed": f"B is {ahead} on {songs}, but by a few of them: the typical song goes the other way.",
     }.get(mean.verdict, f"B is {mean.verdict} than A: it is {ahead} on {songs}, which is more than noise.")

@@ -23,7 +23,7 @@ class Callback:
         return None
 
     def on_validation(self, step: int, score: float, scores: "Scores") -> bool | None:
-        """Called after each validation.
+        """Called after each full validation, and not after a partial one.
 
         `score` is the figure that picks the best checkpoint, and `scores` is a dict laid out like `scores.json`.
         """

@@ -40,7 +40,7 @@ class Loop:
     triggers: Triggers
     progress: Progress
     parts: dict[str, Any]
-    """All that has state, apart from the model. It is saved and restored whole."""
+    """All that has state, apart from the model. It is saved whole."""
     selection: ModelSelection
     callbacks: Sequence[Callback]
     _callback_stop: bool | Exception = False

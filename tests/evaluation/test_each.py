@@ -62,6 +62,7 @@ def test_each_model_and_ensemble_is_scored_as_on_its_own_from_one_separation(cli
     rows = [line.split() for line in outcome.out.splitlines() if line[:1].isdigit() and ":" not in line]
     scores = [float(row[1]) for row in rows]
     assert len(rows) == 7 and scores == sorted(scores, reverse=True) and rows[1][-3:] == ["too", "few", "songs"]
+    assert "None of these scores better than doing nothing" in outcome.err  # Their weights are random.
     for label, members in {"2": models[1:2], "1+3": models[::2], "1+2+3": models}.items():
         cli("valid", "--start_check_point", *members, *flags, "--report", tmp_path / label)
         assert sdr_in(tmp_path / "each" / label, "instrumental") == pytest.approx(

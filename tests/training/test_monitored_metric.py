@@ -5,7 +5,7 @@ import torch
 
 import stemsmith
 from stemsmith import UserError
-from stemsmith.checkpoints.files import best_name, choose_in_folder
+from stemsmith.checkpoints.files import best_name, choose_in_folder, write_checkpoint
 from stemsmith.evaluation.recording import SongReader
 from stemsmith.separation.base import NonFiniteOutput
 from stemsmith.separation.separator import Separator
@@ -104,3 +104,11 @@ def test_mssts_best_score_is_taken_in_this_runs_terms(shared, songs, tmp_path):
         stemsmith.train(config, songs, songs, tmp_path / "run", **flags)
     run = stemsmith.train(config, songs, songs, tmp_path / "run", metric_for_scheduler="fullness", **flags)
     assert (run.best_checkpoint, logged(run.folder)[0]["valid/fullness"]) == (None, 98)
+
+
+def test_scores_that_round_to_one_name_are_told_apart(tmp_path):
+    (tmp_path / "metrics.jsonl").touch()
+    for epoch, score in enumerate([0.229231, 0.229185]):
+        path = tmp_path / best_name("bs_roformer", epoch, "sdr", None, score)
+        write_checkpoint(path, tiny_config(), {"weight": torch.ones(2)}, validation={"score": score})
+    assert choose_in_folder(tmp_path).name == "model_bs_roformer_ep_0_sdr_0.2292.ckpt"

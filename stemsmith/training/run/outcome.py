@@ -88,8 +88,8 @@ def _shortfall(config: ConfigDict, progress: Progress) -> str | None:
     if not scores or scores["best"] > scores["score"]:
         return None
     return (
-        f"This fine-tune has not beaten its start, which has a {MonitoredMetric.of(config)} of {scores['score']:.4g} "
-        f"against {scores['best']:.4g} at best since. Keep using the start, or try a lower training.lr or more songs."
+        f"This fine-tune has not beaten its start. The {MonitoredMetric.of(config)} was {scores['score']:.4g} before, "
+        f"and {scores['best']:.4g} at best after. Keep using the start, or try a lower training.lr or more songs."
     )
 
 
