@@ -163,7 +163,8 @@ def _rank(args: argparse.Namespace, roots: list[Path]) -> int:
         write_report(entry.scores, make_output_folder(Path(args.report, entry.label)), checkpoints, valid_path=roots)
     if report:
         log.info(f"Wrote a report for each row into {report}")
-    if (best := entries[0].scores)["mean"]["sdr"] <= best["baseline"]["mean"]["sdr"]:
+    best, baseline = entries[0].scores["mean"]["sdr"], entries[0].scores["baseline"]["mean"]["sdr"]
+    if best is not None and baseline is not None and best <= baseline:
         log.warning("None of these scores better than doing nothing.")
     command = _best_command(args, names, entries[0].members, chosen or first.stems)
     log.info(f"\nTo separate with the best:\n{command_lines(command)}")
