@@ -72,9 +72,8 @@ def output_for(stem: str, outputs: Sequence[str]) -> int | None:
 def _folded(votes: Votes, stems: Sequence[str], outputs: Sequence[str]) -> Votes:
     """A song's `other` rightly holds the instruments for which it has no file."""
     places = {output_for(stem, outputs) for stem in stems}
-    if (
-        other := next((output_for(stem, outputs) for stem in stems if usual_name(stem) in _CATCH_ALL), None)
-    ) is not None:
+    other = next((output_for(stem, outputs) for stem in stems if usual_name(stem) in _CATCH_ALL), None)
+    if other is not None:
         for place, name in enumerate(outputs):
             if place not in places and name != REST and "vocal" not in name:
                 votes[..., other] += votes[..., place]
@@ -136,7 +135,8 @@ def _misplaced(song: AuditedSong, stem: str, outputs: Sequence[str], right: int,
         run = list(group)
         if winner == right or len(run) < min(_SHORTEST_WINDOWS, len(sounding)):
             continue
-        source, share = outputs[winner], float(_normalised(votes[run].sum(axis=0))[winner])
+        run_shares = _normalised(votes[run].sum(axis=0))
+        source, share = outputs[winner], float(run_shares[winner])
         clearest, is_whole = run[int(votes[run, winner].argmax())], len(run) == len(sounding)
         if is_whole and source in song.song.stems and source not in song.audible:
             yield _swap(song, stem, source, share, int(clearest))
@@ -149,7 +149,7 @@ def _misplaced(song: AuditedSong, stem: str, outputs: Sequence[str], right: int,
             source=source,
             source_song=song.name,
             seconds=(float(start), float(min(end, song.seconds))),
-            strength=share - float(_normalised(votes[run].sum(axis=0))[right]),
+            strength=share - float(run_shares[right]),
             remedy="relabel" if share >= _WHOLLY and source != REST else "leave_out",
             clearest=WINDOW_SECONDS * float(clearest),
         )

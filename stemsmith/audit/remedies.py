@@ -43,8 +43,12 @@ def is_proposed(finding: Finding) -> bool:
 
 def remedy_for(finding: Finding, song: AuditedSong) -> Remedy:
     start, end = finding.seconds
-    end = math.inf if end >= song.seconds - 0.01 else end
-    return Remedy(finding.song, finding.stem, finding.remedy, finding.source, start, end)
+    return Remedy(finding.song, finding.stem, finding.remedy, finding.source, start, _end_in(song, end))
+
+
+def _end_in(song: AuditedSong, end: float) -> float:
+    """Infinite where it is the song's own end, to within the table's two decimals."""
+    return math.inf if end >= song.seconds - 0.01 else end
 
 
 def remedies_table(findings: Sequence[Finding], songs: Mapping[str, AuditedSong]) -> str:
@@ -87,7 +91,7 @@ def _remedy(cells: dict[str, str], songs: Mapping[str, AuditedSong], spellings: 
     if (action := next((action for action in _ACTIONS if action == word), None)) is None:
         raise ValueError(f"there is no remedy {cells['remedy']!r}. Use one of {', '.join(_ACTIONS)}.")
     if action == "leave_out_song":
-        if _seconds(cells, "start", 0) or _seconds(cells, "end", math.inf) < song.seconds - 0.01:
+        if _seconds(cells, "start", 0) or _end_in(song, _seconds(cells, "end", math.inf)) < math.inf:
             raise ValueError("leave_out_song is for a whole song. For a passage, give each stem a row with leave_out.")
         return Remedy(name, "", action, "")
     stem, source = (stem_key(cells[column].removeprefix("'")) for column in ("stem", "source"))
@@ -99,7 +103,7 @@ def _remedy(cells: dict[str, str], songs: Mapping[str, AuditedSong], spellings: 
     start, end = _seconds(cells, "start", 0), _seconds(cells, "end", math.inf)
     if not (0 <= start < end and start < song.seconds):
         raise ValueError(f"start must lie before end, and within the song's {song.seconds:.1f} s.")
-    return Remedy(name, stem, action, source, start, math.inf if end >= song.seconds - 0.01 else end)
+    return Remedy(name, stem, action, source, start, _end_in(song, end))
 
 
 def _moved_whole(remedy: Remedy, song: AuditedSong) -> list[str]:

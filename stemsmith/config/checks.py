@@ -111,16 +111,24 @@ def check_flags(config: ConfigDict, needs_folder: bool) -> None:
             raise UserError(f"--{clash} cannot change the adapter that --lora_checkpoint_peft gives. Leave one out.")
 
 
+def is_self_taught(config: ConfigDict) -> bool:
+    return config.run.teacher == SELF
+
+
+def remixes_unlabelled(config: ConfigDict) -> bool:
+    """Unless it is set, self-training remixes its teacher's stems and distillation does not."""
+    return is_self_taught(config) if config.run.remix_unlabelled is None else config.run.remix_unlabelled
+
+
 def _check_teacher(config: ConfigDict) -> None:
-    run, is_self = config.run, config.run.teacher == SELF
+    run, is_self = config.run, is_self_taught(config)
     if is_self and not (run.data_path or run.own_dataset):
         raise UserError("--teacher self first trains on labelled songs. Give them as --data_path.")
     if is_self and run.teacher_config_path:
         raise UserError("--teacher self has the run's own config. Leave out --teacher_config_path.")
     if run.self_training_rounds and not is_self:
         raise UserError("--self_training_rounds is for --teacher self, as another teacher is never renewed.")
-    remixes = is_self if run.remix_unlabelled is None else run.remix_unlabelled
-    if remixes and (config.training.input or config.reverb.enable):
+    if remixes_unlabelled(config) and (config.training.input or config.reverb.enable):
         raise UserError(
             "Remixing the teacher's stems would part each sound from its own reverb or noise. "
             "Add --set run.remix_unlabelled=false, and leave out --remix_unlabelled."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ml_collections import ConfigDict
 
-from stemsmith.config.checks import SELF
+from stemsmith.config.checks import is_self_taught
 from stemsmith.config.loading import resolve_config
 from stemsmith.config.schema import RUN
 from stemsmith.utils.errors import UserError
@@ -16,10 +16,6 @@ from stemsmith.utils.log import muted
 
 _SEED_STRIDE = 2**20  # far from the seeds that people try, so that no stage repeats another run's examples
 _DEFAULT_ROUNDS = 2
-
-
-def is_self_taught(config: ConfigDict) -> bool:
-    return config.run.teacher == SELF
 
 
 def stages_left(config: ConfigDict) -> int:

@@ -2,8 +2,8 @@
 
 import torch
 
+from stemsmith.config.checks import is_self_taught, remixes_unlabelled
 from stemsmith.config.loading import global_batch
-from stemsmith.config.stages import is_self_taught
 from stemsmith.data.examples import Interleaved
 from stemsmith.data.index.songs import SongIndex
 from stemsmith.data.song_examples import SongExamples
@@ -29,7 +29,7 @@ class Distillation(Separation):
             return datasets
 
         taught, batch = label_by_teacher(config, device, ranks, most_songs), global_batch(config, ranks.size)
-        remixes = is_self_taught(config) if run.remix_unlabelled is None else run.remix_unlabelled
+        remixes = remixes_unlabelled(config)
         if run.drop_doubtful:  # The ranks share the measuring, and then each reads all.
             ranks.on_all(lambda: [doubt_of(song) for song in own_share(taught.songs)])
         distilled = TeacherExamples(taught, self._make_mixer(), batch, remixes, run.drop_doubtful or 0)

@@ -19,8 +19,9 @@ from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.writing import write_audio
 from stemsmith.checkpoints.migrations import former_song_digest, former_teacher_name, in_use
 from stemsmith.checkpoints.weights import model_fingerprint
+from stemsmith.config.checks import is_self_taught
 from stemsmith.config.loading import separation_method
-from stemsmith.config.stages import is_self_taught, stage_folder
+from stemsmith.config.stages import stage_folder
 from stemsmith.config.stems import model_stems, output_stems
 from stemsmith.data.index.file_index import Indexed, index_files
 from stemsmith.data.index.layouts import Source

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ml_collections import ConfigDict
 
 from stemsmith.checkpoints.migrations import FIRST_SECTIONS
-from stemsmith.config.checks import check_flags
+from stemsmith.config.checks import check_flags, is_self_taught
 from stemsmith.config.loading import (
     ConfigSource,
     changed_options,
@@ -18,7 +18,7 @@ from stemsmith.config.loading import (
     resolve_config,
 )
 from stemsmith.config.schema import RUN, sections_of
-from stemsmith.config.stages import first_seed, is_self_taught, stages_of
+from stemsmith.config.stages import first_seed, stages_of
 from stemsmith.config.yaml_text import read_yaml
 from stemsmith.data.dataset_types import DATASET_TYPES
 from stemsmith.losses.table import LOSSES, check_loss, loss_coefs
