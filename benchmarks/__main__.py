@@ -20,7 +20,7 @@ def runner_parser():
         type=Path,
         metavar="DIR",
         help="holds train/ and test/, with a folder for each song, of drums, bass, other and vocals as stereo WAV or "
-        "FLAC at 44.1 kHz (default: ../shared/data/songs)",
+        "FLAC at 44.1 kHz; some cases hold all songs in memory, so give about a dozen (default: ../shared/data/songs)",
     )
     parser.add_argument("--rounds", type=int, metavar="N", help="timed rounds, for a case that has them")
     parser.add_argument(

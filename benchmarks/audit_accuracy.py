@@ -95,8 +95,9 @@ def own_songs(songs, home):
 def growth(songs, home):
     """The whole command, with a model. Each song is made up of passages of the real ones, and has bleed."""
     rng, pool = np.random.default_rng(0), [stems for stems in songs.values() if len(audible(stems)) == 4]
+    pool = [stems for stems in pool if stems["vocals"].shape[1] >= 20 * 44100]
     if not pool:
-        sys.exit("The part `growth` needs a song in which all four stems sound.")
+        sys.exit("The part `growth` needs a song of 20 s or more in which all four stems sound.")
 
     def made_up(passages):
         picks = [(pool[rng.integers(len(pool))], rng.integers(10 * 44100)) for _ in range(4 * passages)]

@@ -62,7 +62,7 @@ CASES = {
     "prepare_alignment": Case("What `prepare --align` mends of late and inverted tracks", (SONGS,)),
     "prepare_growth": Case("The time and memory of `prepare` at ten times the input"),
     "race": Case("Recipes' scores at equal training time", parts_need=(SONGS,)),
-    "restoration_songs": Case("The data behind the figures of docs/restoration.md", (SONGS, package("pedalboard"))),
+    "restoration_songs": Case("The folders that the restoration examples start from", (SONGS, package("pedalboard"))),
     "sharding": Case("Each rank's memory with and without `training.shard_model`"),
     "speed": Case("Our speed and memory beside the peers'", (), (SONGS, PEERS, REFERENCE), fewest_rounds=1),
     "time_to_score": Case("The time to reach MSST's score after 15 minutes", (SONGS, PEERS)),

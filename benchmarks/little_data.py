@@ -7,7 +7,7 @@ its checkpoint, and the test songs score it. Name rows to run only those. Result
 import json
 import multiprocessing
 import shutil
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from pathlib import Path
 from statistics import fmean
 
@@ -76,7 +76,8 @@ def run(row, seed, home):
                 for earlier in songs, home / f"audit{seed}":
                     shutil.rmtree(earlier, ignore_errors=True)
                 paths = {"data_path": "dirty", "start_check_point": "run_dirty", "report": "audit", "fix": "mended"}
-                cli(["audit", *(f"--{flag}={home / name}{seed}" for flag, name in paths.items())])
+                if cli(["audit", *(f"--{flag}={home / name}{seed}" for flag, name in paths.items())]):
+                    raise RuntimeError("The audit failed. Run the row `dirty` first.")
             separator = stemsmith.load(train(songs, settings, seed, folder, home).folder, device="cpu")
             tests = [SONGS / "test", *[home / "limited"] * (data == "clean")]
             result.write_text(json.dumps([stemsmith.validate(separator, test)["mean"]["sdr"] for test in tests]))
@@ -88,7 +89,11 @@ def main(rows, home, jobs):
     if not (home / "limited").exists():
         prepare(home)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        runs = {row: [pool.submit(run, row, seed, home) for seed in range(SEEDS)] for row in ROWS if row in rows}
+        runs = {}
+        for row in (row for row in ROWS if row in rows):
+            if row == "mended":  # It is made by the dirty run's model.
+                wait(runs.get("dirty", ()))
+            runs[row] = [pool.submit(run, row, seed, home) for seed in range(SEEDS)]
         for row, futures in runs.items():
             columns = zip(*(future.result() for future in futures), strict=True)
             cells = (f"{fmean(scores):.2f} ({', '.join(f'{score:.2f}' for score in scores)})" for scores in columns)

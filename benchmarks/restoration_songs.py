@@ -1,4 +1,4 @@
-"""Writes the folders that the walk-throughs in docs/restoration.md start from, out of the songs.
+"""Writes the folders that the walk-throughs in docs/how-to/restoration.md start from, out of the songs.
 
 `pairs/` has each song's vocals and drums, dry and through pedalboard's reverb. `clean/` has each song's mix.
 """

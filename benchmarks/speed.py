@@ -126,23 +126,6 @@ def variant(peer, **options):
     family({"model": sizes | options, "training": training}, [peer], 176_128)
 
 
-def mamba():
-    chunk = 88_064  # 2 s
-    for times in 1, 2, 5, 10:
-        _, runs = race(stepping, "bs_mamba2_small", ["ours"], **{"audio.chunk_size": times * chunk})
-        seconds = statistics.median(it[0] for it in runs["ours"][1:])
-        print(f"  {times:2} x {chunk} samples: {seconds:6.2f} s {runs['ours'][-1][2] / 2**30:6.2f} GiB", flush=True)
-
-
-def start():
-    mistake = ["--config_path", "bs_roformer_small", "--set", "model.dmi=1"]
-    for name, words in ("--help", ["--help"]), ("a mistake in the config", mistake):
-        command = [sys.executable, "train.py", *words]
-        run = partial(subprocess.run, command, cwd=ROOT, capture_output=True)
-        [seconds] = alternate({"": run}, rounds_or(5)).values()
-        print(f"  {name}: {statistics.median(seconds):.2f} s")
-
-
 CUT = {"model.depth": 2}
 HALF_A_CHUNK = {"audio.chunk_size": 176_400}  # each tool keeps its peak memory, and with a whole one they need 24 GB
 # These need neither peers nor ../shared, and are too large for a CPU.
@@ -167,8 +150,6 @@ CASES = {
     "bandit_v2": lambda: family(OTHERS / "next/config_dnr_bandit_v2_mus64.yaml", ["msst"], 66_150),
     "value_residual": lambda: variant("msst", use_value_residual_learning=True),
     **{head: partial(variant, "splifft", mask_head=head) for head in ("axial", "hyperace_v1", "hyperace_v2")},
-    "mamba": mamba,
-    "start": start,
 }
 
 
