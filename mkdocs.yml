@@ -38,6 +38,9 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/keys.md
+      - reference/model-options.md
+      - reference/recipes.md
+      - reference/formulas.md
       - reference/python.md
       - reference/config.md
       - reference/runs.md

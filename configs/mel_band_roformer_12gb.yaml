@@ -1,4 +1,4 @@
-# The steps of mel_band_roformer, on a card of 12 GB.
+# Trains like mel_band_roformer, on a card of 12 GB.
 audio:
   chunk_size: 352800
 

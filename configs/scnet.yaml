@@ -1,4 +1,4 @@
-# A four-stem SCNet at the size of its paper. `--set training.model_type=scnet_masked` gives the masked type.
+# A four-stem SCNet at the size of its paper. `--set training.model_type=scnet_masked` or `scnet_tran` gives the other types.
 audio:
   chunk_size: 485100
 

@@ -21,7 +21,7 @@ def compile_blocks(model: nn.Module, device: torch.device) -> bool:
         torch.compile(lambda x: x.sin() + 1)(torch.zeros(2, device=device))
     except Exception as error:  # no C++ compiler, no Triton, too old a GPU, too new a Python
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        log.warning(f"torch.compile does not work here, so the network runs as it is: {cause}")
+        log.warning(f"torch.compile does not work here, so the network runs uncompiled: {cause}")
         return False
     for block in blocks_in(model, spec_of(model).blocks) or [model]:
         forward = BlockForward.of(block)

@@ -35,7 +35,7 @@ class Help:
 
 DEFAULT_LOSS_OPTIONS = {
     "multi_stft_resolution_loss_weight": setting(
-        non_negative, 1.0, help="The weight of the STFT term in the [default loss](losses.md#formulas)."
+        non_negative, 1.0, help="The weight of the STFT term in the [default loss](formulas.md#losses)."
     ),
     "multi_stft_resolutions_window_sizes": setting(
         several(integer(), tuple),
@@ -88,7 +88,7 @@ def settle_outputs(config: Sections, key: str, stated: int | None) -> list[str]:
 
 def settle_channels(config: Sections, key: str, channels: int) -> None:
     if (stated := config["audio"]["num_channels"]) not in (None, channels):
-        log.warning(f"audio.num_channels is {stated}, but model.{key} decides: {channels}.")
+        log.warning(f"audio.num_channels is {stated}, but model.{key} takes precedence, and gives {channels}.")
     config["audio"]["num_channels"] = channels
 
 

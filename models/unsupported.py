@@ -18,7 +18,7 @@ class Unsupported(NamedTuple):
 
 
 # The first that fits gives the name, so one whose marks include another's comes before it.
-_ALL = [
+NETWORKS = [
     Unsupported("TS-BSMamba2", ("ts_bs_mamba2",), ("num_repeat_mask", "num_repeat_map"), ("separator_mask.",)),
     Unsupported("BS-RoFormer's FNO head", keys=("fno",), parts=(".fno_blocks.",)),
     Unsupported("Demucs before version 4", ("demucs", "hdemucs"), parts=(".layers.0.3.lstm.",)),
@@ -53,7 +53,7 @@ _SWIN_UPERNET_KEYS = {"act", "num_channels", "num_subbands"}
 
 
 def refuse_type(model_type: object) -> None:
-    _refuse(it for it in _ALL if model_type in it.types)
+    _refuse(it for it in NETWORKS if model_type in it.types)
 
 
 def refuse_config(config: Mapping[str, Any], options: Section | None, is_typed: bool) -> None:
@@ -61,7 +61,7 @@ def refuse_config(config: Mapping[str, Any], options: Section | None, is_typed: 
     sections = [section for name in ("model", "kwargs") if isinstance(section := config.get(name), Mapping)]
     keys = {key for section in sections for key, value in section.items() if value}
     foreign = {key for key in keys if not (options and options.knows(key))}
-    _refuse(network for network in _ALL if foreign.intersection(network.keys))
+    _refuse(network for network in NETWORKS if foreign.intersection(network.keys))
     if not is_typed and keys == _SWIN_UPERNET_KEYS:
         raise UserError(
             "Swin-UperNet is not supported, and this model section is that network's. For an MDX23C with these "
@@ -71,7 +71,7 @@ def refuse_config(config: Mapping[str, Any], options: Section | None, is_typed: 
 
 def refuse_weights(names: Iterable[str]) -> None:
     joined = "".join(f" {name}" for name in names)  # so that a piece can ask for the start of a name
-    _refuse(it for it in _ALL if any(part in joined for part in it.parts))
+    _refuse(it for it in NETWORKS if any(part in joined for part in it.parts))
 
 
 def _refuse(found: Iterable[Unsupported]) -> None:

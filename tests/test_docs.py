@@ -8,10 +8,23 @@ import pytest
 
 import stemsmith
 from docs.generate import FOLDER, PAGES, render
+from stemsmith.checkpoints.lora import options as lora
 from stemsmith.cli import main
 from stemsmith.config.schema import SECTIONS
+from stemsmith.data.effects.table import (
+    AUGMENTATIONS,
+    DEGRADATION_EFFECTS,
+    DEGRADATIONS,
+    MASTERING,
+    MIXTURE_EFFECTS,
+    STEM_AUGMENTATIONS,
+    STEM_EFFECTS,
+)
 from stemsmith.data.index.holdout import MUSDB18_VALIDATION
+from stemsmith.losses.table import LOSSES
+from stemsmith.metrics.table import METRICS
 from stemsmith.models.factory import MODEL_TYPES
+from stemsmith.published import catalogue
 from tests.helpers import ROOT, save_config, save_model, tiny_config
 
 SHORT_RUN = ["--training.num_epochs=1", "--training.num_steps=2"]
@@ -34,10 +47,19 @@ def test_a_generated_page_is_current(name):
 
 
 def test_every_key_and_flag_has_a_meaning():
-    sections = [SECTIONS[name] for name in ("audio", "training", "inference")]
+    sections = [SECTIONS[name] for name in ("audio", "training", "inference", "reverb")]
     sections += [spec.options for spec in MODEL_TYPES.values()]
-    assert {key for section in sections for key, field in section.fields.items() if not field.help} == set()
+    tables = [*({**section.fields, **section.deferred} for section in sections), lora.FIELDS, catalogue.FIELDS]
+    tables += [STEM_EFFECTS, MIXTURE_EFFECTS, MASTERING, DEGRADATION_EFFECTS, LOSSES, METRICS]
+    assert {key for table in tables for key, declared in table.items() if not declared.help} == set()
     assert re.findall(r"(?m)^\| (`.*`) \|  \|$", render("commands.md")) == []
+
+
+@pytest.mark.parametrize("section", [AUGMENTATIONS, STEM_AUGMENTATIONS, DEGRADATIONS])
+def test_every_key_of_an_effect_is_listed(section):
+    page, keys = render("keys.md"), [*section.fields, *section.deferred]
+    starred = {key: re.sub(r"(?<![^_])(min|max)(?![^_])", "*", key) for key in keys}
+    assert [key for key in keys if f"`{key}`" not in page and f"`{starred[key]}`" not in page] == []
 
 
 @pytest.fixture

@@ -170,4 +170,4 @@ def _kind_of(entry: os.DirEntry[str]) -> str:
 
 
 def _warn_of_special(path: Path) -> None:
-    log.warning(f"Passed over {path}, which is a pipe or a device and not a file.")
+    log.warning(f"Skipped {path}, which is a pipe or a device and not a file.")

@@ -19,7 +19,7 @@ _held: set[Path] = set()  # the system would let this process take its own lock 
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
     path = folder.resolve() / LOCK_NAME
-    in_use = UserError(f"{folder} is in use by a run that is still going. Stop it, or choose another --results_path.")
+    in_use = UserError(f"{folder} is in use by another run. Stop it, or choose another --results_path.")
     if path in _held:
         raise in_use
     with path.open("a") as file:

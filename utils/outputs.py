@@ -121,7 +121,7 @@ def _replace(partial: Path, path: Path, origin: Origin) -> None:
         marks = ("backup" if number == 1 else f"backup-{number}" for number in itertools.count(1))
         names = (path.with_name(f"{path.stem}.{mark}{path.suffix}") for mark in marks)
         aside = path.rename(next(it for it in names if not os.path.lexists(it)))
-        log.warning(f"{path} is not on record as Stemsmith's own output, so it was renamed to {aside.name}.")
+        log.warning(f"{path} is not known to be Stemsmith's own output, so it was renamed to {aside.name}.")
     partial.replace(path)
     with suppress(OSError):
         (record := _record(path)).parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from stemsmith.utils.errors import UserError
 
 class StoppedEarly(UserError):
     def __init__(self, number: int) -> None:
-        super().__init__(f"Stopped by {signal.Signals(number).name} with no chance to save. Continue with --resume.")
+        super().__init__(f"Stopped by {signal.Signals(number).name} before it could save. Continue with --resume.")
         self.status = 128 + number
 
 

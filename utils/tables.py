@@ -9,3 +9,8 @@ def align(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         "   ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows
     )
+
+
+def format_score(score: float | None, sign: str = "") -> str:
+    """To two places, and never as -0.00. Give a `sign` of + for a difference."""
+    return "-" if score is None else f"{round(score, 2) + 0.0:{sign}.2f}"

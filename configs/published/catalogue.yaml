@@ -1,4 +1,4 @@
-# Published models, by name. docs/how-to/published-models.md describes the keys, and how to add entries of your own.
+# Published models, by name. docs/reference/keys.md describes the keys, and docs/how-to/published-models.md how to add entries of your own.
 # The facts are from the models' authors and from public lists, which that page names. No link has been tried.
 # A name that has been released keeps its weights: give a better model a new one.
 

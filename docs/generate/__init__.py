@@ -2,9 +2,16 @@
 
 from pathlib import Path
 
-from docs.generate import commands, keys, python_api
+from docs.generate import commands, formulas, keys, model_options, python_api, recipes
 
-PAGES = {"commands.md": commands.page, "keys.md": keys.page, "python.md": python_api.page}
+PAGES = {
+    "commands.md": commands.page,
+    "keys.md": keys.page,
+    "model-options.md": model_options.page,
+    "formulas.md": formulas.page,
+    "recipes.md": recipes.page,
+    "python.md": python_api.page,
+}
 FOLDER = Path(__file__).parent.parent / "reference"
 
 

@@ -1,81 +1,75 @@
-"""The page of config keys, from their `Field`s."""
+"""The page of config keys."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from docs.generate.markdown import table
+from docs.generate.fields import key_table
+from docs.generate.markdown import as_code, table
+from stemsmith.checkpoints.lora import options as lora
 from stemsmith.config.schema import SECTIONS
-from stemsmith.models.factory import MODEL_TYPES
-from stemsmith.utils.fields import REQUIRED, Field
-
-_HEADER = ["key", "default", "meaning", "accepts"]
-_FAMILIES = {
-    "Band-split models": [name for name in MODEL_TYPES if name.startswith(("bs_", "mel_band_"))],
-    "SCNet": ["scnet", "scnet_masked", "scnet_tran"],
-    "BandIt": ["bandit", "bandit_v2"],
-}
+from stemsmith.data.effects.table import DEGRADATION_EFFECTS, MASTERING, MIXTURE_EFFECTS, STEM_EFFECTS, Effect
+from stemsmith.published import catalogue
+from stemsmith.utils.fields import Field
 
 
 def page() -> Iterator[str]:
     yield "# Config keys"
     yield (
         "A key that is absent, `null` or `None` takes its default. Where no default is given, the key is off or "
-        "follows from others. [Configs](config.md) has the rules, the optimizers and the schedules. "
-        "[Augmentations](augmentations.md), [restoration](../how-to/restoration.md) and [LoRA](fine-tuning.md#lora) "
-        "have their sections' keys."
+        "follows from others. [Model options](model-options.md) has the `model` section, and [Configs](config.md) has "
+        "the rules, the optimizers and the schedules."
     )
     for name in "audio", "training", "inference":
-        yield f"## `{name}`"
-        yield _table({name: SECTIONS[name].fields})
+        yield from _section(name)
+    yield from _section("augmentations")
+    yield "### Effects on a stem"
+    yield (
+        "These keys go under `augmentations.all` or `augmentations.<stem>`. An effect's key is its probability, which "
+        "is 0 by default. Each of its values is drawn uniformly from a range, whose two keys have `min` and `max` in "
+        "place of `*`. The effects run in this order."
+    )
+    yield _effect_table(STEM_EFFECTS)
+    yield "### Effects on the mixture"
+    yield "These keys go directly under `augmentations`."
+    yield _effect_table(MIXTURE_EFFECTS | MASTERING)
+    yield "## `degradations`"
+    yield (
+        "These make a [restorer's](../how-to/restoration.md) input. Their keys work like [an "
+        "effect's](#effects-on-a-stem)."
+    )
+    yield _effect_table(DEGRADATION_EFFECTS)
+    yield key_table(_described("degradations"))
+    yield from _section("reverb", "This section is for [dataset type 8](../how-to/restoration.md#dataset-type-8).")
+    yield "## `lora`"
+    yield "These are the options of peft that [LoRA](fine-tuning.md#lora) accepts."
+    yield key_table(lora.FIELDS)
     yield "## `run`"
     yield "Each [flag of `train`](commands.md#train) with one of these names sets that key:"
-    yield ", ".join(f"`{key}`" for key, field in SECTIONS["run"].fields.items() if not field.help) + "."
+    yield as_code(key for key, field in SECTIONS["run"].fields.items() if not field.help) + "."
     yield "The run sets these itself:"
-    yield _table({"run": {key: field for key, field in SECTIONS["run"].fields.items() if field.help}})
-    yield "## `model`"
-    yield "[Model families](models.md) describes each network."
-    grouped = {name: title for title, names in _FAMILIES.items() for name in names}
-    for title in dict.fromkeys(grouped.get(name, name) for name in MODEL_TYPES):
-        yield f"### {title}"
-        yield _table({name: MODEL_TYPES[name].options.fields for name in _FAMILIES.get(title, [title])})
+    yield key_table(_described("run"))
+    yield "## A catalogue's entry"
+    yield "These keys describe a [published model](../how-to/published-models.md#your-own-entries), not a run."
+    yield key_table(catalogue.FIELDS)
 
 
-def _table(fields_by_type: Mapping[str, Mapping[str, Field]]) -> str:
+def _section(name: str, *introduction: str) -> Iterator[str]:
+    yield f"## `{name}`"
+    yield from introduction
+    yield key_table(_described(name))
+    if ignored := SECTIONS[name].dead:
+        yield f"These keys of MSST's configs are accepted and ignored: {as_code(ignored)}."
+
+
+def _described(section: str) -> dict[str, Field]:
+    """A key without help belongs to an effect or a flag, which describes it."""
+    fields = {**SECTIONS[section].fields, **SECTIONS[section].deferred}
+    return {key: field for key, field in fields.items() if field.help}
+
+
+def _effect_table(effects: Mapping[str, Effect]) -> str:
     rows = []
-    for key in dict.fromkeys(key for fields in fields_by_type.values() for key in fields):
-        having = {name: fields[key] for name, fields in fields_by_type.items() if key in fields}
-        meaning = _by_type(having, lambda field: field.help)
-        if len(having) < len(fields_by_type):
-            meaning += f" Only for {_listed(list(having))}."
-        rows.append([f"`{key}`", _by_type(having, _default), meaning, _by_type(having, _accepted)])
-    return table(_HEADER, rows)
-
-
-def _by_type(fields: Mapping[str, Field], describe: Callable[[Field], str]) -> str:
-    """What most of the types have, followed by the exceptions."""
-    types = defaultdict(list)
-    for name, field in fields.items():
-        types[describe(field)].append(name)
-    usual, *others = sorted(types, key=lambda text: -len(types[text]))
-    return " ".join([usual, *(f"({_listed(types[text])}: {text or 'none'})" for text in others)]).strip()
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
-
-
-def _default(field: Field) -> str:
-    if field.default is REQUIRED:
-        return "required"
-    if isinstance(field.default, (list, tuple)):
-        return ", ".join(map(str, field.default))
-    return "" if field.default is None else str(field.default).replace("True", "true").replace("False", "false")
-
-
-def _accepted(field: Field) -> str:
-    """A parser says what it wants when it refuses a value."""
-    try:
-        field.parse(object())
-    except ValueError as wanted:
-        return str(wanted).replace(" (in quotes, if YAML reads it as something else)", "")
-    return "anything"
+    for name, effect in effects.items():
+        ranges = (f"`{name}_{pattern}` {limits.low:g} to {limits.high:g}" for pattern, limits in effect.ranges.items())
+        extra = f" It needs the extra `{effect.extra}`." if effect.extra else ""
+        rows.append([f"`{name}`", ", ".join(ranges), effect.help + extra])
+    return table(["effect", "ranges and their defaults", "what it does"], rows)

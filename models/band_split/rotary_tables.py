@@ -25,7 +25,8 @@ def with_frequencies(weights: Weights, network: nn.Module) -> Weights:
         expected = angles.cos() if match[2] == "cos" else angles.sin()
         if table.shape != expected.shape or not torch.allclose(table, expected, atol=_ROUNDING):
             raise UserError(
-                f"The weights' table {name} is not rotary's for this model.dim_head, so they cannot be used."
+                f"The weights' table {name} does not match the rotary embedding for this model.dim_head, so the "
+                "weights cannot be used."
             )
         converted[f"{match[1]}.freqs"] = frequencies
     return converted

@@ -180,8 +180,8 @@ def _settle_stems(config: Sections) -> None:
     for head, stem in zip(heads, outputs, strict=True):
         if head != stem and head in outputs:
             log.warning(
-                f"The head that model.stems calls {head} puts out {stem}, as training.instruments has another order. "
-                "If that is not meant, set model.stems to null."
+                f"The head that model.stems calls {head} outputs {stem}, because training.instruments has another "
+                "order. If you did not intend that, set model.stems to null."
             )
             return
 

@@ -255,7 +255,11 @@ class DemucsSpec(FamilySpec):
         if model["t_layers"]:
             spectral, temporal = pairs[-1]
             dim = model["bottom_channels"] or spectral.width
-            yield "channels_time", spectral.width == temporal.width, "both branches must reach the transformer as wide"
+            yield (
+                "channels_time",
+                spectral.width == temporal.width,
+                "both branches must have the same width at the transformer",
+            )
             yield "bottom_channels" if model["bottom_channels"] else "channels", dim % 4 == 0, f"4 must divide {dim}"
             for key in "t_heads", "t_group_norm", "t_norm_in_group":
                 yield key, dim % (model[key] or 1) == 0, f"must divide the transformer's width, {dim}"
@@ -317,6 +321,7 @@ SPECS = {
         default_loss="masked_loss",
         trunk="crosstransformer",
         blocks=("EncoderLayer", "DecoderLayer", "TransformerLayer"),
+        # Queries, keys and values share one bare parameter, so they get no adapter.
         lora_targets=("crosstransformer.*", "*coder.*.conv", "*.rewrite"),
     )
 }

@@ -163,7 +163,7 @@ class SCNetSpec(FamilySpec):
     def unused_settings(self, config: "ConfigDict") -> Iterator[tuple[str, str]]:
         yield "training.feature_init" + ("" if self.masked else " training.mask_init"), "not for this network"
         if self.transformer:
-            yield "model.expand", "it widens LSTMs, and there are none"
+            yield "model.expand", "it widens LSTMs, and this type has none"
 
 
 def _spec(masked: bool = False, transformer: bool = False) -> SCNetSpec:

@@ -19,8 +19,9 @@ def fitted(weights: Weights, network: nn.Module) -> Weights:
     designed = [name for name in _BANK if name not in weights]
     if not all(_is_rounded_copy(weights[name], own[name]) for name in comparable):
         log.warning(
-            "These weights were trained with another filter bank than the config's, which is used. Unless that is "
-            "meant, check model.sample_rate, subband_n_bands, max_half_bandwidth and subband_factor."
+            "These weights were trained with another filter bank than the config's. The config's bank is used. If "
+            "you did not intend that, check model.sample_rate, subband_n_bands, max_half_bandwidth and "
+            "subband_factor."
         )
         designed += comparable
     completed = {**weights, **{name: own[name] for name in designed}}

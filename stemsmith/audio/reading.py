@@ -177,7 +177,9 @@ def _bare_blocks(path: Path, channels: int, size: int, start: int, frames: int) 
                 if (stored := np.fromfile(file, dtype, min(size, frames - done) * channels)).size:
                     yield _planar(stored.reshape(-1, channels))
     except OSError as error:
-        raise UnreadableAudio(f"Cannot read {path}: {error.strerror}. Keep the cache while a run is going.") from error
+        raise UnreadableAudio(
+            f"Cannot read {path}: {error.strerror}. Do not delete the cache while a run is using it."
+        ) from error
 
 
 def _planar(frames: NDArray[Any]) -> Audio:
@@ -214,5 +216,5 @@ def _open(path: Path) -> soundfile.SoundFile:
             # As bytes, since soundfile cannot encode a name that is not valid Unicode.
             return soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path))
     except (soundfile.LibsndfileError, TypeError) as error:  # it wants the format of anything named .raw
-        cause = "not the audio that it was" if path.exists() else "no such file"
+        cause = "it has changed since it was opened" if path.exists() else "no such file"
         raise UnreadableAudio(f"Cannot read {path} ({cause}). Replace it.") from error

@@ -83,6 +83,8 @@ def find_songs(root: Path) -> tuple[list[AuditedSong], list[str]]:
             f"{root} has a folder for each stem. The audit compares a song's stems, so it needs a folder for each song."
         )
     index = index_songs(listing, _FileNames(_USUAL_STEMS), with_loudness=True)
+    for choice in index.choices:
+        log.info(choice)
     for note in index.notes:
         if not (index.unused and note.startswith("No instrument uses")):  # Those are the sums.
             log.warning(note)

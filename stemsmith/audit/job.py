@@ -45,8 +45,8 @@ def _with_doubts(findings: list[Finding], songs: Sequence[AuditedSong]) -> list[
     doubted = sorted(stem for stem, count in accused.items() if count >= _FEWEST_FOR_DOUBT and count > heard[stem] / 2)
     if doubted:
         log.warning(
-            f"The model finds {some_of(doubted, 8)} misplaced in most songs, so it may be the one at fault. "
-            "Those remedies start out rejected. Listen to them, or audit with a better model."
+            f"The model finds {some_of(doubted, 8)} misplaced in most songs, so it may be the one at fault. Those "
+            "remedies are marked no, so --fix will not apply them. Listen to them, or audit with a better model."
         )
     return [replace(it, is_doubted=it.kind == "misplaced" and it.stem in doubted) for it in findings]
 
@@ -55,8 +55,8 @@ def _require_known_stems(songs: Sequence[AuditedSong], outputs: Sequence[str]) -
     stems = sorted({stem for song in songs for stem in song.song.stems})
     if len({output_for(stem, outputs) for stem in stems} - {None}) < 2:
         raise UserError(
-            f"The model tells {', '.join(outputs)} apart, which says nothing about {some_of(stems, 8)}. "
-            "Give a model that knows one of these stems, such as a run that was trained on them."
+            f"The model separates only {', '.join(outputs)}, so it cannot judge {some_of(stems, 8)}. Give a model "
+            "that knows one of these stems, such as a run that was trained on them."
         )
     if unknown := [stem for stem in stems if output_for(stem, outputs) is None]:
         log.warning(f"The model does not know {some_of(unknown, 8)}, so those names are not judged.")

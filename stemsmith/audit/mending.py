@@ -75,7 +75,7 @@ def _files_of(song: AuditedSong) -> set[Path]:
 
 def _write_song(song: AuditedSong, remedies: Sequence[Remedy], folder: Path) -> None:
     if song.entry.has_fine_stems:
-        log.warning(f"{song.name} is written as plain stem files. Fold them into other with training.other_fix.")
+        log.warning(f"{song.name} is written as plain stem files. To sum them into other, use training.other_fix.")
     for name, sounds in _mended_stems(song, remedies).items():
         files = song.song.stems[sounds[0].original].files if len(sounds) == 1 and sounds[0].original else []
         if len(files) == 1 and song.entry.place.is_dir():

@@ -34,8 +34,8 @@ def require_same_meaning(checkpoint: Checkpoint, config: ConfigDict) -> None:
     is_own = trained.training.model_type == CUSTOM
     if changes := changes_between(trained, config, network=not is_own):
         raise UserError(
-            f"{checkpoint.path} was trained with another config ({changes}), so the stems would be wrong. "
-            "It holds its own: leave out --config_path, or undo the change."
+            f"{checkpoint.path} was trained with another config ({changes}), so the stems would be wrong. The "
+            "checkpoint contains its config, so leave out --config_path, or undo the change."
         )
     if changes := changes_between(trained, config):
         log.warning(f"{checkpoint.path} was trained with another config ({changes}), so the stems may be wrong.")

@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     songs = {song.name: song for song in found}
 
     if outputs and report and (report / REMEDIES).exists():
-        _warn_of_model_flags(args, f"--fix goes by {report / REMEDIES}")
+        _warn_of_model_flags(args, f"--fix applies {report / REMEDIES}")
         remedies = read_remedies(report / REMEDIES, songs)
     else:
         if outputs and report:
@@ -76,7 +76,10 @@ def run(args: argparse.Namespace) -> int:
     for output in outputs:
         mend(root, found, remedies, output)
         changed = counted(len({remedy.song for remedy in remedies}), "song")
-        log.info(f"Wrote {output}, with {changed} of {len(songs)} mended or left out. What did not change is linked.")
+        log.info(
+            f"Wrote {output}, with {changed} of {len(songs)} mended or left out. Unchanged files are links to the "
+            "originals."
+        )
     return 1 if problems else 0
 
 
@@ -95,7 +98,7 @@ def _listen(
         flags.warn_of_unused(args, separator.device)
     else:
         _warn_of_model_flags(args, "there is no --start_check_point")
-        log.info("Swapped and misplaced stems are not sought, as that needs a model: add --start_check_point.")
+        log.info("Finding swapped and misplaced stems needs a model. To look for them too, add --start_check_point.")
     findings, skipped = audit(list(songs.values()), separator)
     problems += skipped
     for problem in problems:

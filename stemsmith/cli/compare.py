@@ -88,7 +88,7 @@ def _compare_runs(found: dict[Path, list[Path]], args: argparse.Namespace) -> No
     if missing := [path for path in found if not path.exists()]:
         raise UserError(f"There is no {some_of(missing)}. Check the path.")
     if others := [path for path, runs in found.items() if not runs]:  # as `sweep/*` brings along
-        log.warning(f"Passed over what holds no run: {some_of(others)}")
+        log.warning(f"These paths were skipped, because they hold no run: {some_of(others)}")
     # A metric that only the reports hold cannot rank the validations.
     study = compare_runs([run for runs in found.values() for run in runs], None if args.scores else args.metric)
     is_wanted = any(getattr(args, flag) is not None for flag in _FOR_SEED_GROUPS)

@@ -164,12 +164,14 @@ def _warn_if_no_gain(given: Path, separator: "Separator") -> None:
         file, subject = last, f"The fine-tune in {given}"
     else:  # an adapter's scores are in the checkpoint beside it
         file, subject = Path(str(loaded.path).removesuffix("_lora_")), f"Up to {loaded.name}, the fine-tune"
-    extras = {}
+    checkpoint = None
     with suppress(UserError), muted():  # a damaged last checkpoint does not spoil the best
-        extras = read_checkpoint(file).extras
-    match extras.get("start_score"):
-        case {"score": float(start), "best": float(best), "metric": str(metric)} if best <= start:
+        checkpoint = read_checkpoint(file)
+    match checkpoint and checkpoint.extras.get("start_score"):
+        case {"score": float(start), "best": float(best), "metric": str(metric)} if checkpoint and best <= start:
+            run = (checkpoint.config or {}).get("run") or {}
+            origin = " with ".join(filter(None, map(run.get, ("start_check_point", "lora_checkpoint_peft"))))
             log.warning(
                 f"{subject} never beat its start: its best {metric} is {best:.2f}, and the checkpoint that it started "
-                f"from scores {start:.2f} on the same songs. Consider exporting that one."
+                f"from scores {start:.2f} on the same songs. Consider exporting {origin or 'that one'} instead."
             )

@@ -62,7 +62,7 @@ def refuse_unknown(words: Sequence[str], parser: argparse.ArgumentParser) -> Non
         advice = did_you_mean(flags[0], parser._option_string_actions) or " See --help."
         raise UserError(f"{parser.prog} has no flag {flags[0]}.{advice}")
     if words:
-        raise UserError("A value follows no flag that takes it. Put paths with spaces in quotes, and see --help.")
+        raise UserError("A value was given that no flag takes. Put paths with spaces in quotes, and see --help.")
 
 
 def add_model_flags(group: argparse._ArgumentGroup, *, checkpoint_required: bool, several: bool = False) -> None:

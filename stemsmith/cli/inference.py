@@ -60,7 +60,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="STEM=DB",
-        help="Write a remix of the song with these gains in dB, as in --remix vocals=-6 bass=-inf.",
+        help="Write remix.wav, the song with these gains in dB, as in --remix vocals=-6 bass=-inf.",
     )
     stems.add_argument(
         "--extract_instrumental",

@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         log.info(f"\n{counted(len(found), 'model')}. {usage}")
         log.info(f"Downloads are kept in {cache_folder('models')}. {_LICENCE}")
     else:
-        log.info("No model fits all of that. Ask for less.")
+        log.info("No published model matches all of that. Use fewer words or filters.")
     return 0
 
 

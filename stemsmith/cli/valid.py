@@ -68,7 +68,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     scoring.add_argument(
         "--each",
         action="store_true",
-        help="Score each of several checkpoints and their ensembles, and rank them by SDR.",
+        help="Score each of several checkpoints and their ensembles, and rank them by SDR. Without --stems, this "
+        "scores the stems of the model that has the fewest.",
     )
     scoring.add_argument(
         "--use_tta",
@@ -189,7 +190,7 @@ def _best_command(
     for flag in "config_path", "model_type", "edit_model", "precision":
         words += [f"--{flag}", without_secrets(getattr(args, flag))] if getattr(args, flag) else []
     words += ["--set", *args.set] if args.set else []
-    return [*words, *["--use_tta"] * args.use_tta, "--input_folder", "songs", "--store_dir", "stems"]
+    return [*words, *["--use_tta"] * args.use_tta, "--input_folder", "music", "--store_dir", "stems"]
 
 
 def _chosen_stems(separator: "BaseSeparator", args: argparse.Namespace) -> list[str] | None:

@@ -58,8 +58,8 @@ def _settle_input(training: dict[str, Any], run: dict[str, Any], reverb: dict[st
     instruments, given = training["instruments"], training["input"]
     if given and given.casefold() in (name.casefold() for name in instruments):
         raise UserError(
-            f"training.input is {given}, which is also in training.instruments. List there only what the model "
-            "should put out."
+            f"training.input is {given}, which is also in training.instruments. List there only what the model should "
+            "output."
         )
     if not run["data_path"]:  # a trained model comes without its `run` section, and validation must still know
         reverb["enable"] = (reverb["enable"] or run["dataset_type"] == MADE_UP_REVERB) and not given
@@ -127,11 +127,13 @@ def _check_teacher(config: ConfigDict) -> None:
     if is_self and run.teacher_config_path:
         raise UserError("--teacher self has the run's own config. Leave out --teacher_config_path.")
     if run.self_training_rounds and not is_self:
-        raise UserError("--self_training_rounds is for --teacher self, as another teacher is never renewed.")
+        raise UserError(
+            "--self_training_rounds is for --teacher self, because any other teacher stays the same throughout the run."
+        )
     if remixes_unlabelled(config) and (config.training.input or config.reverb.enable):
         raise UserError(
-            "Remixing the teacher's stems would part each sound from its own reverb or noise. "
-            "Add --set run.remix_unlabelled=false, and leave out --remix_unlabelled."
+            "Remixing the teacher's stems would separate each sound from its own reverb or noise. Add --set "
+            "run.remix_unlabelled=false, and leave out --remix_unlabelled."
         )
 
 

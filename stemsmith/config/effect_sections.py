@@ -48,7 +48,7 @@ def unused_effect_settings(config: ConfigDict) -> Iterator[tuple[str, str]]:
         (not reverb.enable, "reverb.*", "only for --dataset_type 8"),
         (not reverb.get("ir_paths"), "reverb.ir_* reverb.method_weights.ir", "there are no reverb.ir_paths"),
         (reverb.get("stem_loudness") is False, "reverb.stem_loudness_*", "reverb.stem_loudness is off"),
-        (only_sums_dry_files(config), of_stems, "--dataset_type 8 goes by the reverb section"),
+        (only_sums_dry_files(config), of_stems, "--dataset_type 8 uses the reverb section instead"),
         (not augmentations.enable, " ".join(switched), "augmentations.enable is off"),
         (not augmentations.get("mixup"), "augmentations.mixup_*", "augmentations.mixup is off"),
         (

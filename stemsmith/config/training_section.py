@@ -1,6 +1,5 @@
 """The keys of the `training` section."""
 
-from dataclasses import replace
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -10,7 +9,6 @@ from stemsmith.losses.table import TRAINING_LOSS_FIELDS
 from stemsmith.metrics.table import METRICS
 from stemsmith.utils.fields import (
     REQUIRED,
-    SETTING,
     Field,
     Section,
     boolean,
@@ -323,8 +321,15 @@ TRAINING = Section(
             "gradient is not finite, for example.",
         ),
     },
-    kept=("max_class_presence_ratio",),
-    shared={"max_class_presence_ratio": replace(SETTING, export="never", needs=("balanced songs",))},
+    deferred={
+        "max_class_presence_ratio": unexported(
+            probability,
+            1.0,
+            needs=("balanced songs",),
+            help="[Dataset type 7](datasets.md#layouts) picks only stems that at most this share of the songs have. "
+            "MSST's default is 0.4.",
+        )
+    },
     dead=(
         "augmentation",
         "augmentation_*",

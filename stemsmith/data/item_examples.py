@@ -37,7 +37,9 @@ class ItemExamples:
             if any(np.abs(cut[:, mixer.lead :]).mean() >= audio.min_mean_abs for cut in cuts.values()):
                 break
         else:
-            draft.notes.append("Some items are mostly quieter than audio.min_mean_abs, so some quiet chunks are used.")
+            draft.notes.append(
+                "Some items have few chunks as loud as audio.min_mean_abs, so training uses some quieter ones too."
+            )
         draft.sources |= {name: {"item": item.number, "seconds": start / audio.sample_rate} for name in cuts}
         stems, mixture = mixer.mix(cuts, recorded, draft.rng)
         return mixer.finish(stems, mixture, draft, marks_absent=not stems.keys() >= set(mixer.outputs))

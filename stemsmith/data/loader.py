@@ -77,7 +77,7 @@ def stream_batches(
                     ) from None
                 # Some releases of torch find out that shared memory is full only by touching it.
                 dataset.shares_memory &= str(cause) != "SIGBUS"
-                log.warning(f"A loader worker died ({cause}). New ones go on with the same examples.")
+                log.warning(f"A loader worker died ({cause}). New workers continue with the same examples.")
 
 
 def require_picklable(dataset: object, name: str) -> None:

@@ -17,8 +17,8 @@ _RIVAL = 0.7  # an echo or a repeated bar may match a little better than the sou
 # Peaks of the correlation, in deviations. Among all lags, two unrelated stems' attacks reach 24 by chance.
 _CLEAR_IN_LINE, _CLEAR_ELSEWHERE = 6, 30
 
-_UNRELATED = "seems unrelated to its partner, or is out of line by an unknown time"
-_OUT_OF_LINE, _FLIPPED = "is out of line with its partner", "has the opposite polarity"
+_UNRELATED = "seems unrelated to its partner, or is misaligned by an unknown time"
+_OUT_OF_LINE, _FLIPPED = "is misaligned with its partner", "has the opposite polarity"
 
 
 def pair_findings(songs: Sequence[Song]) -> Iterator[str]:

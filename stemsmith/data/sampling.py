@@ -91,7 +91,10 @@ class Pool:
 
 
 class EveryChunk:
-    """Dataset type 5: each chunk at half overlap once, in a new order for each epoch."""
+    """Dataset type 5: each chunk at half overlap once, in a new order for each epoch.
+
+    After resuming at another batch size, epochs no longer line up with passes over the data.
+    """
 
     def __init__(self, songs: Sequence[Song], config: ConfigDict, batch: int) -> None:
         audio, self.seed, self.songs = config.audio, config.run.seed, songs

@@ -5,13 +5,14 @@ from functools import partial
 from itertools import chain
 
 from stemsmith.audio.arrays import Audio
+from stemsmith.config.training_section import TRAINING
 from stemsmith.data.dataset_types import DatasetType
 from stemsmith.data.examples import Example
 from stemsmith.data.index.songs import Song, Stem
 from stemsmith.data.mixer import Draft, Mixer, Stems, total
 from stemsmith.data.sampling import EveryChunk, Place, Pool, stems_to_balance
 from stemsmith.utils.errors import UnreadableAudio, UserError, some_of
-from stemsmith.utils.fields import Field, parse_field, probability
+from stemsmith.utils.fields import parse_field
 
 _UNREADABLE_TRIES = 100
 
@@ -33,7 +34,7 @@ class SongExamples:
         names: Sequence[str | None] = self.instruments if kind.remixes else [None]
         if kind.balances:
             key = "max_class_presence_ratio"
-            ratio = parse_field(f"training.{key}", Field(probability, 1.0), config.training.get(key))
+            ratio = parse_field(f"training.{key}", TRAINING.deferred[key], config.training.get(key))
             names = stems_to_balance(songs, mixer.outputs, ratio)
         self.pools = {name: Pool(songs, name, config, weights) for name in names}
 
@@ -49,7 +50,14 @@ class SongExamples:
     def notes(self) -> list[str]:
         left_out = ((stem, song) for stem, pool in self.pools.items() for song in pool.left_out())
         quiet = [f"{stem} in {song.name}" if stem else song.name for stem, song in left_out]
-        return [f"Left out, as no chunk reaches audio.min_mean_abs: {some_of(quiet, 20)}."] if quiet else []
+        return (
+            [
+                "Training skips these, because all their chunks are quieter than audio.min_mean_abs: "
+                f"{some_of(quiet, 20)}."
+            ]
+            if quiet
+            else []
+        )
 
     def remix(self, names: Sequence[str], draft: Draft) -> Stems:
         """Each of these stems from a place of its own, augmented."""
@@ -79,7 +87,9 @@ class SongExamples:
             place = pool.draw(draft.size, draft.rng)
             if not place.is_audible:
                 what = pool.stem or "the songs"
-                draft.notes.append(f"Much of {what} is quieter than audio.min_mean_abs, so some quiet chunks are used.")
+                draft.notes.append(
+                    f"Few chunks of {what} are as loud as audio.min_mean_abs, so training uses some quieter ones too."
+                )
             yield place
 
     def _stems_to_read(self, song: Song, names: Sequence[str]) -> dict[str, Stem]:
@@ -95,7 +105,7 @@ class SongExamples:
                 cuts = {name: stem.read(*cut) for name, stem in stems.items()}
                 recorded = song.mixture.read(*cut) if song.mixture and self.kind.mixture else None
             except UnreadableAudio as error:
-                draft.notes.append(f"{error} Training goes on without its unreadable parts.")
+                draft.notes.append(f"{error} Training continues without its unreadable parts.")
                 problem = error
                 continue
             for name, stem in stems.items():

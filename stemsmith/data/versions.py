@@ -19,7 +19,7 @@ from stemsmith.utils.errors import UnreadableAudio
 _SONGS_HEARD = 8
 _RATE, _PROBE, _PLACES = 8000, 2**14, (0.25, 0.5, 0.75)
 _REACH = 2000  # samples, for a codec's or a plug-in's delay
-_LEAST_CORRELATION = 0.5
+_LEAST_CORRELATION = 0.5  # Different stems of a real song reach 0.16.
 _CLEAR = 10  # deviations of the whitened correlation
 
 Spectra = NDArray[np.complex64]

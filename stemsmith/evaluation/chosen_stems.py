@@ -38,7 +38,7 @@ def with_references(songs: Sequence[Song], config: ConfigDict, names: Sequence[s
         stems = {name: _reference(name, recipe, song, mixture) for name, recipe in recipes.items() if recipe}
         changed.append(replace(song, stems=stems, mixture=mixture, rest=None))
     if not any(song.stems for song in changed):
-        raise UserError(f"No validation song has the files that {', '.join(names)} could be made of.")
+        raise UserError(f"No validation song has the files that are needed to make a reference for {', '.join(names)}.")
     return changed
 
 

@@ -11,7 +11,7 @@ from stemsmith.evaluation.paired_test import FEWEST_SONGS, interval
 from stemsmith.evaluation.scores import is_median, labelled
 from stemsmith.metrics.table import INPUT
 from stemsmith.utils.errors import UserError, counted, some_of
-from stemsmith.utils.tables import align
+from stemsmith.utils.tables import align, format_score
 
 _TIE = 1e-6  # rounding differs between devices
 SAME_LEVEL = 0.05  # dB
@@ -152,7 +152,9 @@ def compare(first: Report, second: Report) -> Comparison:
     _require_same_degradations(first, second)
     gaps = {key: abs(it - second.reference_db.get(key, it)) for key, it in first.reference_db.items()}
     unlike = dict.fromkeys(stem for (_, stem), gap in gaps.items() if gap > SAME_LEVEL)
-    notes = [f"Left out, as the two reports score it against different references: {it}." for it in unlike]
+    notes = [
+        f"The stem {it} is left out, because the two reports score it against different references." for it in unlike
+    ]
     songs = [
         {
             stem: (it, second.songs[song][stem])
@@ -183,7 +185,7 @@ def format_comparison(first: Report, second: Report) -> str:
     stems, mean, outside, notes = compare(first, second)
 
     def row(name: str, it: Difference) -> list[str]:
-        figures = [f"{it.before:.2f}", f"{it.after:.2f}", f"{it.gain:+.2f}", format_interval(it)]
+        figures = [format_score(it.before), format_score(it.after), format_score(it.gain, "+"), format_interval(it)]
         return [name, *figures, *map(str, (it.wins, it.losses, it.songs)), it.verdict]
 
     rows = [
@@ -203,12 +205,12 @@ def _sentence(mean: Difference) -> str:
         "level": "B is level with A: no song's mean differs.",
         "too few songs": f"B is {ahead} on {songs}: too few songs to tell. A verdict needs at least {FEWEST_SONGS}.",
         "within noise": f"B is {ahead} on {songs}, which is within noise: other songs might favour A or B.",
-        "mixed": f"B is {ahead} on {songs}, but by a few of them: the typical song goes the other way.",
+        "mixed": f"B is {ahead} on {songs}, but only because of a few of them. The typical song goes the other way.",
     }.get(mean.verdict, f"B is {mean.verdict} than A: it is {ahead} on {songs}, which is more than noise.")
 
 
 def format_interval(it: Difference) -> str:
-    return "-" if it.interval is None else " to ".join(f"{end + 0.0:+.2f}" for end in it.interval)
+    return "-" if it.interval is None else " to ".join(format_score(end, "+") for end in it.interval)
 
 
 def _left_out(report: Report, other: Report) -> list[str]:
@@ -216,7 +218,9 @@ def _left_out(report: Report, other: Report) -> list[str]:
     paired = ((stems, other.songs[song]) for song, stems in report.songs.items() if song in other.songs)
     stems = [stem for ours, theirs in paired for stem in ours if stem not in theirs]
     parts = [f"{stem} in {counted(stems.count(stem), 'song')}" for stem in dict.fromkeys(stems)]
-    return [f"Left out, as only {report.name} scores them: {some_of(it, 10)}." for it in (songs, parts) if it]
+    return [
+        f"These are left out, because only {report.name} scores them: {some_of(it, 10)}." for it in (songs, parts) if it
+    ]
 
 
 def _is_score(value: float | None) -> bool:

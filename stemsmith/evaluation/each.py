@@ -25,7 +25,7 @@ from stemsmith.separation.base import BaseSeparator, Method, NonFiniteOutput
 from stemsmith.separation.ensemble_rule import EnsembleRule
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.own_code import Code
-from stemsmith.utils.tables import align
+from stemsmith.utils.tables import align, format_score
 
 _MOST_FOR_ALL_SUBSETS = 4
 _HELD_SECONDS = 360  # A song up to this long is decoded once for all its scorings.
@@ -87,17 +87,18 @@ def format_ranking(entries: Sequence[Entry], names: Sequence[str]) -> str:
     further = [metric for metric in best["mean"] if metric != "sdr"]
     shown = stems if len(stems) > 1 else []
     title = "mean SDR" if shown else f"{stems[0]} SDR"
-    rows = [["models", title, *shown, *further, "x real time", "to the best", "95% interval", "verdict"]]
+    rows = [["models", title, *shown, *further, "speed", "against the best", "95% interval", "verdict"]]
     for entry in entries:
         scores, test = entry.scores, ["", "", ""]
         if entry is not entries[0] and scores["mean"]["sdr"] is not None:
             difference = compare(report_of("", best, "sdr"), report_of("", scores, "sdr")).mean
-            test = [f"{difference.gain:+.2f}", format_interval(difference), difference.verdict]
+            test = [format_score(difference.gain, "+"), format_interval(difference), difference.verdict]
         figures = scores["mean"]["sdr"], *(scores["stems"][stem]["sdr"] for stem in shown)
         figures += tuple(scores["mean"].get(metric) for metric in further)
-        rows.append([entry.label, *("-" if it is None else f"{it:.2f}" for it in figures), f"{entry.speed:.1f}", *test])
+        rows.append([entry.label, *map(format_score, figures), f"{entry.speed:.1f}x", *test])
     legend = [f"{place}: {name}" for place, name in enumerate(names, start=1)]
-    return "\n".join([*legend, "", align(rows), f"Doing nothing scores {best['baseline']['mean']['sdr']:.2f}."])
+    baseline = format_score(best["baseline"]["mean"]["sdr"])
+    return "\n".join([*legend, "", align(rows), f"Doing nothing scores {baseline}. Speeds are multiples of real time."])
 
 
 class _SharedEstimates:

@@ -45,7 +45,9 @@ class Estimates:
         for file in found:
             namesakes = self._files.setdefault(_flat(file.relative_to(folder).with_suffix("")), [])
             if any(it.suffix.lower() == file.suffix.lower() for it in namesakes):
-                raise UserError(f"{file} has a twin that differs only in case or slashes. Remove the stale one.")
+                raise UserError(
+                    f"Another file's path differs from {file} only in letter case or slashes. Remove the stale one."
+                )
             namesakes.append(file)
 
         stated = _stated_config(config, overrides)

@@ -86,4 +86,4 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             if line.strip() and line.endswith(b"\n"):  # or else it is still being written
                 damaged.append(number)
     if damaged:
-        log.warning(f"Passed over lines of {path} that are no JSON object with a step: {some_of(damaged)}")
+        log.warning(f"Skipped these lines of {path}, which are not JSON objects with a step: {some_of(damaged)}")

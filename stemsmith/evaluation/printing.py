@@ -5,7 +5,7 @@ from typing import Any
 
 from stemsmith.evaluation.scores import Averages, Metrics, Scores, folders_apart, labelled
 from stemsmith.utils.errors import counted, some_of
-from stemsmith.utils.tables import align
+from stemsmith.utils.tables import align, format_score
 
 
 def format_table(columns: Mapping[str, Scores]) -> str:
@@ -31,15 +31,15 @@ def _sdr_table(columns: Mapping[str, Scores]) -> str:
         covered = f"{first['song_counts'][name]} of {len(first['songs'])}"
         return [
             name + remark,
-            *(_figure(it["stems"][name]["sdr"]) for it in shown),
+            *(format_score(it["stems"][name]["sdr"]) for it in shown),
             first["baseline_kind"][name],
             covered,
         ]
 
     rows = [
-        ["SDR (dB)", *columns, "do nothing", "which is", "songs"],
+        ["SDR (dB)", *columns, "do nothing", "scored as", "songs"],
         *(stem_row(name) for name in first["stems"] if name not in first["outside_mean"]),
-        ["mean", *(_figure(it["mean"]["sdr"]) for it in shown), "", ""],
+        ["mean", *(format_score(it["mean"]["sdr"]) for it in shown), "", ""],
         *(stem_row(name, " (not in mean)") for name in first["outside_mean"]),
     ]
     return "\n".join([align(rows), *_remarks(first)])
@@ -49,14 +49,13 @@ def _remarks(scores: Scores) -> Iterator[str]:
     if names := scores["degradations"]:
         yield f"The songs were degraded first ({', '.join(names)}), so these scores do not compare with clean ones."
     for stem, songs in scores["equal_to_input"].items():
-        yield f"Left out of {stem}, as the input already is that: {counted(len(songs), 'song')} ({some_of(songs)})."
+        yield (
+            f"The score of {stem} leaves out {counted(len(songs), 'song')} whose input already equals that stem: "
+            f"{some_of(songs)}."
+        )
 
 
 def _metric_table(title: str, metrics: Sequence[str], scores: Mapping[str, Any], nothing: Metrics | None = None) -> str:
     columns = [*scores["stems"].items(), ("mean", scores["mean"]), *([("do nothing", nothing)] if nothing else [])]
-    rows = ([labelled(metric), *(_figure(it.get(metric)) for _, it in columns)] for metric in metrics)
+    rows = ([labelled(metric), *(format_score(it.get(metric)) for _, it in columns)] for metric in metrics)
     return align([[title, *(name for name, _ in columns)], *rows])
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"

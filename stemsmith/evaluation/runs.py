@@ -21,7 +21,10 @@ from stemsmith.utils.names import dotted_items
 
 _CONFIG_FILE = "config.yaml"
 _APART = "Runs whose validation songs were not degraded alike are ranked apart, as their scores cannot be compared."
-_BY_SONG = "The paired test averages each song first. As some stems are silent, it differs a little from the scores."
+_BY_SONG = (
+    "The paired test averages each song's stems first. Some stems are silent, so its differences are not exactly "
+    "those of the scores."
+)
 
 
 class RunRecord(NamedTuple):
@@ -113,9 +116,13 @@ def compare_runs(folders: Sequence[Path], metric: str | None = None) -> Study:
         notes.append(f"The runs chose their best checkpoints by {' or '.join(monitored)}. They are ranked by {figure}.")
     notes += [f"{run.name} branches from {parent}." for run in runs if (parent := run.settings.get("run.resume_from"))]
     if names := [run.name for run in runs if run.ranked and not run.best]:
-        notes.append(f"No best checkpoint in the folder, so ranked by the last weights: {some_of(names, 10)}.")
+        notes.append(
+            f"These runs have no best checkpoint, so they are ranked by their last weights: {some_of(names, 10)}."
+        )
     if names := [run.name for run in runs if run.ranked and not run.history.has_checkpoints]:
-        notes.append(f"No checkpoint at all in the folder, so the score is only that of the log: {some_of(names, 10)}.")
+        notes.append(
+            f"These runs have no checkpoint at all, so their scores come from their logs: {some_of(names, 10)}."
+        )
     tests: dict[str, Difference] = {}
     for group in groups.values():
         found, remarks = _paired_tests(group, figure)
@@ -157,10 +164,10 @@ def _paired_tests(runs: Sequence[RunRecord], figure: str) -> tuple[dict[str, Dif
 
 def _why_unscored(run: RunRecord, figure: str) -> str:
     if run.ranked:
-        return f"Not scored by {figure}"
+        return f"These runs were not scored by {figure}"
     if any(run.history.scores("sdr", weights) for weights in VALID):
-        return "Not ranked, as no checkpoint in the folder has a score"
-    return "No validation yet"
+        return "These runs are not ranked, because none of their checkpoints has a score"
+    return "These runs have not validated yet"
 
 
 def _names(folders: Sequence[Path]) -> dict[Path, str]:
@@ -177,14 +184,17 @@ def _against_the_best(best: RunRecord, run: RunRecord, figure: str) -> tuple[Dif
     metric, _, stem = figure.partition("/")
     first, second = _by_song(best, metric), _by_song(run, metric)
     if first is None or second is None:
-        whose = f"{best.name} keeps" if first is None else "these keep"
-        return f"No paired test, as {whose} no scores by song of those weights (compare reports from valid.py instead)"
+        whose = f"{best.name} keeps" if first is None else "they keep"
+        return f"These runs cannot be tested, because {whose} no scores by song (compare reports from valid.py instead)"
     if first.songs.keys() != second.songs.keys():
-        return f"No paired test, and no fair ranking, as these scored other songs than {best.name}"
+        return f"These runs cannot be tested or fairly ranked, because they validated on other songs than {best.name}"
     with suppress(UserError, KeyError):  # nothing is left to pair
         stems, mean, _, left_out = compare(first, second)
         return (stems[stem], []) if stem else (mean, left_out)
-    return f"No paired test, and no fair ranking, as these scored other stems or passages than {best.name}"
+    return (
+        "These runs cannot be tested or fairly ranked, because they validated on other stems or passages than "
+        f"{best.name}"
+    )
 
 
 def _by_song(run: RunRecord, metric: str) -> Report | None:

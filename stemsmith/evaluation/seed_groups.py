@@ -97,7 +97,11 @@ def seed_groups(runs: Sequence[RunRecord], figure: str, report: str | None = Non
         for name, group in zip(_names(members), members, strict=True)
     ]
     groups.sort(key=lambda group: (not group.values(figure), -fmean(group.values(figure) or [0])))
-    notes = [f"Left out of the groups, as they repeat another run's seed: {some_of(repeats, 10)}."] if repeats else []
+    notes = (
+        [f"These runs are left out of the groups, because they repeat another run's seed: {some_of(repeats, 10)}."]
+        if repeats
+        else []
+    )
     if len({songs for _, songs in scored.values() if songs}) > 1:
         notes.append("The runs were not all scored on the same songs, so these groups cannot be compared fairly.")
     if uneven := [group.name for group in groups if len({run.history.last_step for run in group.runs}) > 1]:

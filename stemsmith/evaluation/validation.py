@@ -62,6 +62,7 @@ def validate(
     SDR is always scored, and `metrics` adds others. Each is a built-in metric's name, or your own
     `function(estimate, reference, mixture, sample_rate)`, or that function's import path. `use_tta` and `exact_sum`
     work as in `Separator.separate`. `extension` is the format to prefer where a stem has two files.
+    Of a folder that is divided into `train` and `test`, only `test` is scored.
     """
     config, roots = separator.config, as_paths(valid_path)
     worker = worker_for(separator, use_tta, exact_sum)
@@ -158,6 +159,8 @@ def _score(
 def find_songs(roots: Sequence[Path], config: ConfigDict, extension: str) -> list[Song]:
     task = task_for(config)
     index = task.index_validation(task.list_validation(roots, f".{extension.lstrip('.')}")).require_readable()
+    for choice in index.choices:
+        log.info(choice)
     for note in index.notes:
         log.warning(note)
     return index.songs

@@ -33,12 +33,15 @@ def best_average(
     stored = read_checkpoint(files[0]).config
     if not (stored or {}).get("run"):
         raise UserError(
-            f"--best_average needs a Stemsmith run, and {files[0]} is from none. Name the files to average."
+            f"--best_average needs a Stemsmith run, and {files[0]} is not from one. Name the files to average."
         )
     trained = resolve_config(stored or {})
     monitored, songs = MonitoredMetric.of(trained), _songs(trained, valid_path)
     if monitored.metric not in METRICS:
-        log.warning(f"The run went by {monitored.metric}, which is your own code. The average goes by sdr.")
+        log.warning(
+            f"The run chose its checkpoints by your own metric, {monitored.metric}. The average is chosen by sdr "
+            "instead."
+        )
         monitored = monitored._replace(metric="sdr")
 
     def score(members: list[Path]) -> float:
@@ -67,7 +70,7 @@ def _songs(trained: ConfigDict, valid_path: Sequence[Path]) -> list[Song]:
         try:
             return task_for(trained).index_songs()[1].songs
         except UserError as error:
-            raise UserError(f"The run's own validation songs are not at hand, so give --valid_path. {error}") from error
+            raise UserError(f"The run's own validation songs cannot be found, so give --valid_path. {error}") from error
     for warning in warnings_on_test_sets(resolve_config(trained, {"run.valid_path": list(map(str, valid_path))})):
         log.warning(warning)
     return find_songs(valid_path, trained, "wav")

@@ -17,6 +17,7 @@ from stemsmith.models.factory import has_own_network
 from stemsmith.published.catalogue import catalogue
 from stemsmith.utils.downloads.hub import split_address
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.tables import format_score
 
 CARD = "README.md"
 # Of the catalogue's licences, those that the Hub has an identifier for.
@@ -36,6 +37,7 @@ def model_card(
         keep_trailing_newline=True,
     )
     templates.filters["text"] = in_markdown
+    templates.filters["score"] = format_score
     return templates.get_template("card.md.jinja").render(
         front_matter=yaml.safe_dump(_front_matter(title, config, scores), sort_keys=False),
         title=title,

@@ -36,7 +36,7 @@ def from_report(report: Path, test_set: str | None) -> CardScores:
         raise UserError(
             f"Cannot read scores from {file}. Give --scores a folder that valid.py --report wrote."
         ) from error
-    return CardScores(stems, songs + (f" of {test_set}" if test_set else "") + degraded, test_set)
+    return CardScores(stems, (f"{test_set} ({songs})" if test_set else songs) + degraded, test_set)
 
 
 def from_run(location: Path, test_set: str | None) -> CardScores | None:
@@ -49,11 +49,11 @@ def from_run(location: Path, test_set: str | None) -> CardScores | None:
         step, weights, config = identity.step or 0, identity.weights or "raw", resolve_config(checkpoint.config or {})
         sdrs = {stem: run.history.scores(f"sdr/{stem}", weights).get(step) for stem in output_stems(config)}
         count = len(run.history.marks.get(step, {}).get("songs", ()))
-        songs = counted(count, "validation song") if count else "the validation songs"
-        songs += f" of {test_set}" if test_set else " of the author's"
+        validated = counted(count, "validation song") if count else "its validation songs"
+        songs = f"{test_set} ({validated})" if test_set else f"the author's own data ({validated})"
         songs += f", {seconds:g} s of each" if (seconds := config.training.valid_max_seconds) else ""
         songs += f", degraded by {', '.join(run.degradations)}" if run.degradations else ""
         if any(sdr is not None for sdr in sdrs.values()):
-            remark = ". These songs also chose the checkpoint, so the scores flatter a little"
+            remark = ". These songs also chose the checkpoint, so the scores are a little optimistic"
             return CardScores({stem: {"sdr": sdr} for stem, sdr in sdrs.items()}, songs + remark, test_set)
     return None

@@ -49,7 +49,7 @@ def export(
         write_text(stage / "config.yaml", dump_yaml(for_msst(config), tag_tuples=True))
         for companion, text in _companions(folder, stage / name, model, config, scores).items():
             if os.path.lexists(folder / companion):
-                log.warning(f"{folder / companion} is there already, and stays as it is.")
+                log.warning(f"{folder / companion} already exists, and is kept unchanged.")
             else:
                 write_text(stage / companion, text)
         if onnx:
@@ -60,9 +60,14 @@ def export(
         listed, size = " and ".join(map(str, files)), sum(file.stat().st_size for file in files) / 1e6
         log.info(f"Wrote {listed} ({size:.1f} MB), which agrees with torch to {agreement:.0f} dB.")
     if config.training.own_edit:
-        log.info("These weights are an edited network's. They need --edit_model here, and that network elsewhere.")
+        log.info(
+            "These weights belong to an edited network. Stemsmith loads them only with --edit_model, and other tools "
+            "need the same edit."
+        )
     if keys := keys_with_paths(config):
-        log.info(f"config.yaml leaves out this machine's paths, in {', '.join(keys)}. To use them, give them by --set.")
+        log.info(
+            f"config.yaml leaves out this machine's paths, in {', '.join(keys)}. To use them, pass them with --set."
+        )
     return folder / name
 
 

@@ -47,7 +47,7 @@ class Loss(nn.Module):
         """The signals in fp32, with how much each stem counts."""
         if estimate.ndim != 4 or estimate.shape != target.shape or mixture.shape != target[:, 0].shape:
             shapes = ", ".join(str(tuple(signal.shape)) for signal in (estimate, target, mixture))
-            raise ValueError(f"The estimate, target and mixture would broadcast: {shapes}.")
+            raise ValueError(f"The estimate, target and mixture do not fit together, and would broadcast: {shapes}.")
         signals, weights = (estimate.float(), target.float(), mixture.float()), self._weigh(target, present)
         return LossInputs(*signals) if weights is None else LossInputs.weighted(*signals, weights)
 

@@ -47,6 +47,8 @@ class LossKind:
     in_msst: bool = True
     by_example: bool = True
     """It is a mean over examples, each of which is scored without the others."""
+    help: str = ""
+    """Its formula, as Markdown for docs/reference/formulas.md."""
 
     @property
     def keys(self) -> list[str]:
@@ -116,26 +118,104 @@ _ADVERSARIAL_OPTIONS = {
 
 LOSSES = {
     "default": LossKind(
-        "distances:default", other_keys=("model.multi_stft_*",), largest_fft=_largest_default_fft, in_msst=False
+        "distances:default",
+        other_keys=("model.multi_stft_*",),
+        largest_fft=_largest_default_fft,
+        in_msst=False,
+        help="MSST's built-in loss: waveform L1, plus the mean modulus of the error's STFT, summed over several "
+        "window sizes. The [`model.multi_stft_*` keys](model-options.md#band-split-models) shape it, and a "
+        "family without them uses their defaults.",
     ),
-    "snr_loss": LossKind("ratios:snr", in_msst=False),
-    "l1_loss": LossKind("distances:l1"),
-    "stft_l1_loss": LossKind("distances:stft_l1", largest_fft=lambda _: max(STFT_L1_FFTS), in_msst=False),
-    "mse_loss": LossKind("distances:mse"),
-    "masked_loss": LossKind("distances:masked", options=_MASKING, by_example=False),
-    "spec_rmse_loss": LossKind("distances:spec_rmse", largest_fft=lambda config: loss_stft(config)[0]),
+    "snr_loss": LossKind(
+        "ratios:snr",
+        in_msst=False,
+        help="`10 log10((error + f) / (stem + f))` of mean powers, for each stem of each example, where `f` is 1% of "
+        "the mixture's power. It is cheap, as it needs no STFT.",
+    ),
+    "l1_loss": LossKind("distances:l1", help="The mean absolute error."),
+    "stft_l1_loss": LossKind(
+        "distances:stft_l1",
+        largest_fft=lambda _: max(STFT_L1_FFTS),
+        in_msst=False,
+        help="The L1 of the real and imaginary parts of the error's STFT, summed over five Hann windows from 256 to "
+        "4096. Gaborformer's author adds it to `l1_loss`.",
+    ),
+    "mse_loss": LossKind("distances:mse", help="The mean squared error."),
+    "masked_loss": LossKind(
+        "distances:masked",
+        options=_MASKING,
+        by_example=False,
+        help="The mean squared error, [trimmed](losses.md#trimming) for each stem across the batch.",
+    ),
+    "spec_rmse_loss": LossKind(
+        "distances:spec_rmse",
+        largest_fft=lambda config: loss_stft(config)[0],
+        help="For each stem, the RMS of the real and imaginary parts of the error's normalised STFT, with a "
+        "rectangular window of 4096.",
+    ),
     "spec_masked_loss": LossKind(
-        "distances:spec_masked", options=_MASKING, largest_fft=lambda config: loss_stft(config)[0]
+        "distances:spec_masked",
+        options=_MASKING,
+        largest_fft=lambda config: loss_stft(config)[0],
+        help="The mean square of those parts, [trimmed](losses.md#trimming) within each example.",
     ),
-    "multistft_loss": LossKind("multistft:MultiSTFT", 1e-3, other_keys=("loss_multistft.*",), by_example=False),
-    "l1_snr_loss": LossKind("ratios:negative_l1_snr"),
-    "l1_snr_db_loss": LossKind("ratios:negative_l1_snr_db"),
-    "stft_l1_snr_db_loss": LossKind("ratios:negative_stft_l1_snr", largest_fft=lambda _: max(L1_SNR_FFTS)),
-    "multi_l1_snr_db_loss": LossKind("ratios:negative_multi_l1_snr_db", largest_fft=lambda _: max(L1_SNR_FFTS)),
-    "log_wmse_loss": LossKind("perceptual:negative_log_wmse", options=_LOG_WMSE),
-    "fullness_penalty_loss": LossKind("perceptual:fullness_penalty", 2e-5, by_example=False),
-    "bleedless_penalty_loss": LossKind("perceptual:bleedless_penalty", 2e-5, by_example=False),
-    ADVERSARIAL: LossKind(None, options=_ADVERSARIAL_OPTIONS, in_msst=False),
+    "multistft_loss": LossKind(
+        "multistft:MultiSTFT",
+        1e-3,
+        other_keys=("loss_multistft.*",),
+        by_example=False,
+        help="auraloss's `MultiResolutionSTFTLoss`, whose arguments go in the top-level `loss_multistft` section. It "
+        "needs the extra `auraloss`.",
+    ),
+    "l1_snr_loss": LossKind(
+        "ratios:negative_l1_snr",
+        help="`10 log10((error + 0.001) / (target + 0.001))` of mean absolute values, over all of an example's stems.",
+    ),
+    "l1_snr_db_loss": LossKind(
+        "ratios:negative_l1_snr_db",
+        help="`l1_snr_loss`, plus 0.1 times the gap in dB between the RMS levels of estimate and target. If the "
+        "target is above -60 dB and the estimate is quieter, the 0.1 grows, reaching 1 for an estimate at -60 "
+        "dB.",
+    ),
+    "stft_l1_snr_db_loss": LossKind(
+        "ratios:negative_stft_l1_snr",
+        largest_fft=lambda _: max(L1_SNR_FFTS),
+        help="`l1_snr_loss` of the STFT's real part plus that of its imaginary part, averaged over unit-energy Hann "
+        "windows of 512, 1024 and 2048. Despite its name, it has no level term.",
+    ),
+    "multi_l1_snr_db_loss": LossKind(
+        "ratios:negative_multi_l1_snr_db",
+        largest_fft=lambda _: max(L1_SNR_FFTS),
+        help="The mean of `l1_snr_db_loss` and `stft_l1_snr_db_loss`.",
+    ),
+    "log_wmse_loss": LossKind(
+        "perceptual:negative_log_wmse",
+        options=_LOG_WMSE,
+        help="`4 ln(error / mixture + 1e-8)` of powers, for each channel of each stem, after a hearing curve: a "
+        "high-pass at 120 Hz, +2.5 dB around 500 Hz, a +5 dB shelf from 1.5 kHz and a low-pass at 10 kHz.",
+    ),
+    "fullness_penalty_loss": LossKind(
+        "perceptual:fullness_penalty",
+        2e-5,
+        by_example=False,
+        help="The mean dB by which the target exceeds the estimate, over the mel cells where it does. It uses 512 "
+        "bands and an FFT of 4096, floored 80 dB under the batch's loudest cell. Add it to another loss.",
+    ),
+    "bleedless_penalty_loss": LossKind(
+        "perceptual:bleedless_penalty",
+        2e-5,
+        by_example=False,
+        help="The same as `fullness_penalty_loss`, but where the estimate exceeds the target.",
+    ),
+    ADVERSARIAL: LossKind(
+        None,
+        options=_ADVERSARIAL_OPTIONS,
+        in_msst=False,
+        help="`(1 - D(estimate))²` for each [discriminator](losses.md#the-adversarial-loss) `D`, plus "
+        "`training.feature_matching_coef` times the relative L1 distance between each layer's features of "
+        "estimate and target. The discriminators minimise `(1 - D(target))² + D(estimate)²`, by AdamW with "
+        "betas 0.8 and 0.99.",
+    ),
 }
 STATELESS_LOSSES = [name for name, kind in LOSSES.items() if kind.code]
 
@@ -158,7 +238,7 @@ TRAINING_LOSS_FIELDS = {
         by_name(non_negative),
         export="if set",
         help="The coefficient of each term, as in `{l1_loss: 0.5}`. Built-in losses default to [MSST's "
-        "coefficients](losses.md#formulas). A term from your own loss, network or task defaults to 1.",
+        "coefficients](formulas.md#losses). A term from your own loss, network or task defaults to 1.",
     ),
     "stem_weights": setting(
         by_name(non_negative),
@@ -217,7 +297,7 @@ def check_loss(config: ConfigDict, own_losses: Collection[str] = ()) -> None:
     # The terms that a user's network or task adds are known only once it has run.
     weighted = {} if has_own_network(config) or config.run.own_task else _mapping(config, "loss_coefs")
     for key, names, if_own in (
-        ("loss", terms, f"pass --loss {as_flags}. To go on without it, add --set training.loss=default"),
+        ("loss", terms, f"pass --loss {as_flags}. To continue without it, add --set training.loss=default"),
         ("loss_coefs", weighted, "and no longer in use, pass --set training.loss_coefs=null"),
     ):
         for name in (it for it in names if it not in LOSSES and it not in own_losses):
@@ -235,7 +315,8 @@ def check_loss(config: ConfigDict, own_losses: Collection[str] = ()) -> None:
         raise UserError(f"The coefficient of {' and '.join(coefs)} is 0, so nothing would be learnt. Raise it.")
     if list(coefs) == [ADVERSARIAL]:
         raise UserError(
-            f"{ADVERSARIAL} needs a loss that holds the estimate to its target: --loss default {ADVERSARIAL}"
+            f"{ADVERSARIAL} cannot be the only loss, because it does not keep the estimate close to the target. Use "
+            f"--loss default {ADVERSARIAL}"
         )
     for stem in _mapping(config, "stem_weights"):
         if stem.casefold() not in map(str.casefold, instruments):

@@ -68,8 +68,8 @@ class OutputDataset:
                 gone.append(name)
         if gone:
             yield (
-                f"{self._output} holds songs that have gone from the export: {some_of(gone, 20)}. "
-                "Their stems and edits stay, and they train, until you delete their folders."
+                f"{self._output} holds songs that have gone from the export: {some_of(gone, 20)}. Their stems and "
+                "edits stay, and training uses them until you delete their folders."
             )
         if doubles:
             yield f"{self._output} has songs twice, from the same tracks: {some_of(doubles, 12)}. Delete one of each."

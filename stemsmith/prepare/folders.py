@@ -56,8 +56,8 @@ def find_folders(source: Path) -> list[Folder]:
     if loose and not is_a_song:
         del songs[source]
         log.warning(
-            f"Passed over the audio that lies beside the songs' folders: {some_of(file.name for file in loose)}. "
-            "If it is a song, move it into a folder of its own."
+            f"Skipped this audio, which is not inside a song's folder: {some_of(file.name for file in loose)}. If it "
+            "is a song, move it into a folder of its own."
         )
     names = {home: own_name if home == source else home.relative_to(source).as_posix() for home in songs}
     return [Folder(names[home], home, files) for home, files in songs.items()]

@@ -59,7 +59,7 @@ def prepare(
         write_plan(output / PLAN, list({row.track: row for row in (*saved, *rows)}.values()))
         for old, new in dataset.renamed.items():
             song_folder.move(output / old, output / new)
-            log.info(f"{old} is now called {new}, so its stems and edits go by that name.")
+            log.info(f"{old} is now called {new}, so its stems and edits take that name.")
     _warn_of_idle(found, rules)
     for line in _summary(rows):
         log.info(line)
@@ -188,6 +188,10 @@ def _summary(rows: Sequence[PlanRow]) -> Iterator[str]:
         yield f"{counted(len(rows), 'track')}: {counts}."
     if ignored := by_stem.get(IGNORE):
         yield f"Left out: {some_of(ignored, 20)}."
-    for note, title in (UNKNOWN, "Unknown names"), (GUESSED, "Guessed"), (BUS, "Named like a bus of others, but kept"):
+    for note, title in (
+        (UNKNOWN, "Unknown names"),
+        (GUESSED, "Guessed"),
+        (BUS, "These tracks are named like a bus of other tracks, but are kept"),
+    ):
         if found := [f"{row.track} ({row.stem})" for row in rows if row.note == note and not row.edit.stem]:
             yield f"{title}: {some_of(found, 20)}."

@@ -43,12 +43,12 @@ def make_stems(
         tracks, lines = song.tracks, []
         if options.align and song.master:
             tracks, unclear = align(tracks, song.master, options.sample_rate)
-            lines += [f"No clear evidence of delay or polarity for {_names(unclear)}."] * bool(unclear)
+            lines += [f"There is no clear evidence of the delay or polarity of {_names(unclear)}."] * bool(unclear)
             if seconds := far_delay(song.tracks, song.master, options.sample_rate) / options.sample_rate:
                 where = "before" if seconds > 0 else "after"
                 lines.append(f"{_names(song.master)} seems to start {abs(seconds):.2f} s {where} the tracks.")
         elif options.align:
-            lines.append("Not aligned, as it has no master.")
+            lines.append("The tracks were not aligned, because the song has no master.")
         mixer = _Mixer(tracks, song.master, stems, options.sample_rate)
         like = AudioFile(folder, options.sample_rate, 2, mixer.length)
         write_stems(
@@ -92,7 +92,7 @@ class _Mixer:
                 of = _names([self._tracks[place] for place in parts])
                 yield f"{self._tracks[bus].name} sounds like {what} of {of}. It is kept, so that sound counts twice."
         if empty := [stem for stem in self._stems if all(track.stem != stem for track in self._tracks)]:
-            yield f"Silent, for lack of a track: {', '.join(empty)}."
+            yield f"These stems are silent, because no track goes into them: {', '.join(empty)}."
         if self._master and not self._energy:
             yield f"The master, {_names(self._master)}, is silent."
         elif self._master:

@@ -88,7 +88,9 @@ def _changing(folder: Path) -> Iterator[None]:
     except FileNotFoundError:  # a track that was taken away, for which only its song is skipped
         raise
     except OSError as error:
-        raise UserError(f"Cannot change {error.filename or folder}: {error.strerror}. Mend that and rerun.") from error
+        raise UserError(
+            f"Cannot change {error.filename or folder}: {error.strerror}. Fix that, and run the command again."
+        ) from error
 
 
 def _replace_files(
@@ -137,7 +139,7 @@ def _clear(folder: Path, names: Sequence[str], own: Collection[str], kept: Colle
     if aside:
         log.warning(
             f"{folder} held files that are not known to be made from these tracks. They are kept as "
-            f"{some_of(aside, 12)}, which training and validation pass over."
+            f"{some_of(aside, 12)}, which training and validation ignore."
         )
     if added:
         log.warning(f"{folder} also holds {some_of(added)}, which prepare did not write and validation may count.")

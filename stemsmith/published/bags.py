@@ -25,8 +25,9 @@ class Bag:
     def only_member(self) -> str:
         if len(self.members) > 1:
             raise UserError(
-                f"{self.name} is a bag of {len(self.members)} models, which can separate, be scored and teach. "
-                f"To train, adapt or export, give one of them: {', '.join(map(without_secrets, self.members))}."
+                f"{self.name} is a bag of {len(self.members)} models, which you can separate with, score or use as a "
+                "teacher. To train, adapt or export, give one of them: "
+                f"{', '.join(map(without_secrets, self.members))}."
             )
         return self.members[0]
 

@@ -82,24 +82,32 @@ def _score(value: Any) -> Score:
         raise ValueError("with a test_set, a source, and an sdr for each stem") from None
 
 
-_FIELDS = {
-    "model_type": Field(keyword),
-    "authors": Field(several(text), []),
-    "job": Field(keyword, "separation"),
-    "stems": Field(several(text), []),
-    "date": Field(text),
-    "note": Field(text),
-    "licence": Field(text),
-    "weights": Field(text, REQUIRED),
-    "mirrors": Field(several(_address), []),
-    "config": Field(text),
-    "config_mirrors": Field(several(_address), []),
-    "former_weights": Field(_address),
-    "former_config": Field(_address),
-    "sha256": Field(_sha256),
-    "bytes": Field(integer()),
-    "needs_browser": Field(boolean, False),
-    "scores": Field(several(_score), []),
+FIELDS = {
+    "model_type": Field(keyword, help="The type of network, for searching."),
+    "authors": Field(several(text), [], help="Who trained it."),
+    "job": Field(keyword, "separation", help="What it is for, such as `karaoke`."),
+    "stems": Field(several(text), [], help="The stems that it gives, for searching and display."),
+    "date": Field(text, help="When it was published."),
+    "note": Field(text, help="A remark that `stemsmith models` shows."),
+    "licence": Field(text, help="The licence of the weights."),
+    "weights": Field(
+        text,
+        REQUIRED,
+        help="An address, or a path from the catalogue's folder. YAML weights are a [bag](separation.md#ensembles).",
+    ),
+    "mirrors": Field(
+        several(_address), [], help="Further addresses of the weights, tried in order. They require `sha256`."
+    ),
+    "config": Field(text, help="The address or path of the config."),
+    "config_mirrors": Field(several(_address), [], help="Further addresses of the config, tried in order."),
+    "former_weights": Field(
+        _address, help="An old address. It is never contacted, but a file that was cached from it is still used."
+    ),
+    "former_config": Field(_address, help="The same for the config."),
+    "sha256": Field(_sha256, help="The hash of the weights."),
+    "bytes": Field(integer(), help="Their size, for display and `--check`."),
+    "needs_browser": Field(boolean, False, help="True if the addresses are web pages."),
+    "scores": Field(several(_score), [], help="Published scores."),
 }
 
 
@@ -135,11 +143,11 @@ def _read(file: Path) -> dict[str, Published]:
 def _entry(name: str, values: Any, file: Path) -> Published:
     if not re.fullmatch(r"[\w-]+", str(name)) or not isinstance(values, dict):
         raise UserError(f"{file}: {name} must be a name of letters, digits, _ and -, with `key: value` lines under it.")
-    for key in values.keys() - _FIELDS.keys():
-        raise UserError(f"{file}: {name}.{key} is not a key of the catalogue.{did_you_mean(str(key), _FIELDS)}")
+    for key in values.keys() - FIELDS.keys():
+        raise UserError(f"{file}: {name}.{key} is not a key of the catalogue.{did_you_mean(str(key), FIELDS)}")
     if not values.get("weights"):
         raise UserError(f"{file}: {name} has no weights. Add their address.")
-    fields = {key: parse_field(f"{file}: {name}.{key}", field, values.get(key)) for key, field in _FIELDS.items()}
+    fields = {key: parse_field(f"{file}: {name}.{key}", field, values.get(key)) for key, field in FIELDS.items()}
     if fields["mirrors"] and not fields["sha256"]:
         raise UserError(f"{file}: {name} has mirrors, and no sha256 to show that they hold the same file. Add it.")
     if fields["mirrors"] and fields["weights"].lower().endswith((".yaml", ".yml")):

@@ -77,4 +77,4 @@ class Batcher:
                 "Lower inference.chunk_size, with --set." + other_cause(error)
             ) from error
         self.size = tried // 2
-        log.warning(f"A batch of {tried} chunks does not fit in memory on {self.device}. Going on with {self.size}.")
+        log.warning(f"A batch of {tried} chunks does not fit in memory on {self.device}. Continuing with {self.size}.")

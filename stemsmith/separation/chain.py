@@ -194,7 +194,7 @@ class Chain(BaseSeparator):
         idle = (prefix for number, prefix in enumerate(self._prefixes) if prefix and number not in self.links)
         reasons = {f"--then {prefix[:-1]}": f"{stems_flag} names none of its stems" for prefix in idle}
         if asks_for_sum and not any(link.exact_sum for link in self.links.values()):
-            reasons["--exact_sum"] = "a lone stem and its remainder add up as they are"
+            reasons["--exact_sum"] = "a single stem and its remainder already add up to the input"
         return reasons
 
     def _row(self, stem: ChainStem) -> int:

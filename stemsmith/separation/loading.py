@@ -70,7 +70,7 @@ class ModelLoader:
             require_same_meaning(stored, config)
             trained = trained_config(stored) if self.overrides and self.config is None else None
             if trained and (changes := changes_between(trained[0], config)):
-                log.warning(f"{trained[1]} describes these weights otherwise ({changes}), so the stems may be wrong.")
+                log.warning(f"{trained[1]} describes these weights differently ({changes}), so the stems may be wrong.")
         separator = SingleModel(model, config, self.device, precision=self.precision)
         separator.checkpoints = [Identity.of(file) for file in (stored, saved and saved.checkpoint) if file]
         if self.compile:

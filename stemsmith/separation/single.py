@@ -101,7 +101,7 @@ class SingleModel(BaseSeparator):
             for stems in overlap_add(network, standard, chunk=chunk, overlap=inference.num_overlap, window=window):
                 if not np.isfinite(stems).all():
                     raise NonFiniteOutput(
-                        "The model put out NaN or infinity: its weights are damaged, or overflow in "
+                        "The model produced NaN or infinity: its weights are damaged, or overflow in "
                         f"{self.precision}. On a GPU, try --precision fp32."
                     )
                 method.advance(stems.shape[-1] / self.sample_rate / method.bigshifts)

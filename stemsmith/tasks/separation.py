@@ -25,7 +25,7 @@ from stemsmith.data.versions import versions_among
 from stemsmith.metrics.table import EQUAL_SHARE, INPUT
 from stemsmith.tasks.datasets import Datasets
 from stemsmith.utils.distributed.ranks import Ranks
-from stemsmith.utils.errors import UserError, counted, some_of
+from stemsmith.utils.errors import UserError, some_of
 from stemsmith.utils.files import as_paths
 from stemsmith.utils.hardware import without_collector
 from stemsmith.utils.log import log
@@ -98,7 +98,8 @@ class Separation:
         places = {entry.place.absolute() for entry in validation.entries}
         if both := [entry.name for entry in training.entries if entry.place.absolute() in places]:
             validation.notes.append(
-                f"The scores will flatter, as {counted(len(both), 'song')} also trained on: {some_of(both)}."
+                f"The scores will be too optimistic, because the run also trains on {len(both)} of these songs: "
+                f"{some_of(both)}."
             )
 
         entries = validation.entries
@@ -192,7 +193,10 @@ class Separation:
         mixed = [song for song in songs if song.mixture] if self.dataset_type.mixture else []
         if mixed and lacked_by(songs, needed):  # A mixture file holds the stems that are not put out.
             if others := [song.name for song in songs if not song.mixture]:
-                log.warning(f"Left out, as they have neither a mixture file nor every stem: {some_of(others)}.")
+                log.warning(
+                    "These songs are left out, because they have neither a mixture file nor every stem: "
+                    f"{some_of(others)}."
+                )
             songs, needed = mixed, output_stems(self.config)
         if absent := lacked_by(songs, needed):
             unused = f" (unused: {some_of(sorted(training.unused), 8)})" if training.unused else ""

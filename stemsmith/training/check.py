@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from stemsmith.audio.writing import write_audio
+from stemsmith.config.checks import SELF
 from stemsmith.config.loading import planned_ranks, separation_chunk
 from stemsmith.config.stages import stages_left
 from stemsmith.config.stems import output_stems
@@ -49,7 +50,8 @@ def check(request: Request, examples_folder: Path | None) -> None:
         folder.require_claimable()
         last = folder.earlier_run(request.resume)
     findings: list[str] = []
-    listen = partial(_audit, task_for(config, request.own), findings)
+    silent_stems: list[str] = []
+    listen = partial(_audit, task_for(config, request.own), findings, silent_stems)
     with explaining_memory():
         setup = Setup(request, folder, last, device, Ranks(), listen, most_songs=1)
         setup.notes += [finding for finding in findings if finding not in setup.notes]
@@ -60,12 +62,19 @@ def check(request: Request, examples_folder: Path | None) -> None:
     if not (task_for(config, request.own).dataset_type.every_chunk and run.data_path):  # which counts its own steps
         with suppress(UserError):  # A network that cannot be counted can still be trained.
             log.info(describe_cost(config, request.own, None))
-    count = len(setup.notes)
-    log.info("\nThe run will work" + (f", but see the {counted(count, 'warning')} above." if count else "."))
+    log.info(f"\n{_verdict(len(setup.notes), silent_stems)}")
 
 
-def _audit(task: Separation, findings: list[str], *of_the_run: SongIndex) -> None:
-    """Listens to every file, also those that the run would never open. Prints tables, and adds to `findings`."""
+def _verdict(warning_count: int, silent_stems: list[str]) -> str:
+    warnings = f"the {counted(warning_count, 'warning')} above"
+    if silent_stems:
+        names = " or ".join(silent_stems)
+        return f"The run will start, but cannot learn {names}, which is silent in every training song. See {warnings}."
+    return f"The run will work, but see {warnings}." if warning_count else "The run will work."
+
+
+def _audit(task: Separation, findings: list[str], silent_stems: list[str], *of_the_run: SongIndex) -> None:
+    """Listens to every file, also those that the run would never open. Prints tables, and adds to both lists."""
     instruments, silence = task.file_matcher().instruments, task.config.audio.min_mean_abs or audit.SILENCE
     training, validation = task.index_songs(thorough=True)
     for title, index, unit in ("Training", training, task.dataset_type.unit), ("Validation", validation, "song"):
@@ -74,9 +83,14 @@ def _audit(task: Separation, findings: list[str], *of_the_run: SongIndex) -> Non
         found = [*index.unreadable, *index.damaged, *audit.findings(index.songs, silence)]
         found += task.input_findings(index.songs)
         findings += [f"{title} songs: {finding}" for finding in found]
+    if task.config.run.teacher in (None, SELF):  # Another teacher may supply what the songs lack.
+        silent_stems += audit.silent_everywhere(training.songs, output_stems(task.config))
     if leaked := leaks(training.songs, validation.songs, instruments):
         listed = some_of((f"{name} ({evidence})" for name, evidence in leaked.items()), 20)
-        findings.append(f"In both training and validation, by their sound: {listed}.")
+        findings.append(
+            "These validation songs sound the same as training songs, so their scores will be too optimistic: "
+            f"{listed}."
+        )
     if problems := [problem for index in of_the_run for problem in index.unreadable]:
         raise UserError(
             "\n".join([f"The run will not start, as {counted(len(problems), 'file')} cannot be read.", *problems])
@@ -127,7 +141,7 @@ def _trial(setup: Setup) -> str:
     lines = [
         f"A step takes {stepping:.2f} s, with a loss of {step.loss:.4g}"
         + (f" and a peak of {memory:.2f} GiB." if memory else "."),
-        f"Its examples take one worker {loading:.2f} s"
+        f"One worker needs {loading:.2f} s to load a step's examples"
         + (", so raise --num_workers." if each > 1.1 * stepping else "."),
         f"A validation takes about {duration(validating)}.",
         ("This stage" if stages_left(config) else "The whole run")

@@ -51,10 +51,8 @@ def describe_cost(config: ConfigDict, own: OwnCode, tflops: float | None) -> str
         for stage, cost in zip(stages, costs, strict=True)
     ]
     operations, hours = sum(cost.operations for cost in costs), sum(cost.steps * cost.hours_a_step for cost in costs)
-    lines.append(
-        f"All {sum(cost.steps for cost in costs):,} steps take {operations:.3g} operations, "
-        f"and hear {hours:,.{0 if hours >= 10 else 2}f} hours of music."
-    )
+    steps, music = sum(cost.steps for cost in costs), f"{hours:,.0f} hours" if hours >= 10 else duration(hours * 3600)
+    lines.append(f"All {steps:,} steps take {operations:.3g} operations, and hear {music} of music.")
     if tflops:
         devices = f" on each of {counted(ranks, 'device')}" if ranks > 1 else ""
         seconds = operations / (tflops * 1e12 * ranks)

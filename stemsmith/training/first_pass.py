@@ -31,7 +31,7 @@ def try_own_code(passes: Passes) -> list[str]:
     for name in known_coefs(task.config).keys() - {*names, *LOSSES, *task.loss.names}:
         advice = did_you_mean(name, names) or f" The terms are {some_of(names, 8)}."
         raise UserError(
-            f"training.loss_coefs names {name}, which is no term of this run's loss.{advice} If it is left from "
+            f"training.loss_coefs names {name}, which is not a term of this run's loss.{advice} If it is left from "
             "another run, add --set training.loss_coefs=null."
         )
     return [

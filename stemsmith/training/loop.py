@@ -110,7 +110,7 @@ class Loop:
             failure = error
         if self.ranks.max([failure is not None])[0]:
             if (step := self.progress.step) and self._save_if_healthy():
-                self.ranks.warn(f"The run is saved at step {step}. Mend this, then continue with --resume:")
+                self.ranks.warn(f"The run is saved at step {step}. Fix this, then continue with --resume:")
             raise next(filter(None, self.ranks.gather(failure)))
         return group
 
@@ -132,7 +132,7 @@ class Loop:
         """Validate if it is time, then record and save. In this order, a kill at any point loses nothing."""
         if not self.trainer.is_healthy():
             raise UserError(
-                f"At step {self.progress.step} the model puts out NaN or infinity, so the run stops with its "
+                f"At step {self.progress.step} the model produces NaN or infinity, so the run stops with its "
                 f"checkpoints intact. {_CALMER}"
             )
         result, is_partial = None, False

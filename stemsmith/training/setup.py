@@ -127,7 +127,8 @@ class Setup:
         if self.prepared.report:
             log.info(f"{self.prepared.report}\n")
         log.info(self._summary)
-        for finding in filter(None, (self._batch_choice, self._gradient_check)):
+        song_choices = *self.datasets.training.choices, *self.datasets.validation.choices
+        for finding in filter(None, (*song_choices, self._batch_choice, self._gradient_check)):
             log.info(finding)
         for note in self.notes:
             log.warning(note)
@@ -169,7 +170,7 @@ class Setup:
         if self.parent:
             self.wandb.branch(self.parent, self.progress.step)
         if "id" in self.wandb.identity and self.wandb not in self.monitor.dashboards:
-            self.notes.append("This run has used wandb. Give any --wandb_* flag to go on logging to it.")
+            self.notes.append("This run has used wandb. Give any --wandb_* flag to continue logging to it.")
         return f"{'branched' if self.parent else 'resumed'} at step {self.progress.step} from {last.path}"
 
     def _start(self, start: Checkpoint | None) -> str:
@@ -179,7 +180,7 @@ class Setup:
             self.notes += warnings_on_low_rate(self.config, self.trainer.optimization.base_lrs)
         # With a part that is new, the start's score means nothing.
         self.progress.start_is_due = not (self.prepared.has_new_heads or self.prepared.has_new_trunk)
-        epoch = f", going on with epoch {self.progress.epochs_done + 1}" if self.progress.epochs_done else ""
+        epoch = f", continuing with epoch {self.progress.epochs_done + 1}" if self.progress.epochs_done else ""
         return f"{start.path}{epoch}" if start else "new"
 
 

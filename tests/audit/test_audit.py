@@ -100,7 +100,7 @@ def test_a_model_that_rejects_a_stem_in_most_songs_does_not_empty_the_dataset(da
 def test_the_command_takes_a_model_and_says_when_it_cannot_judge(dataset, audit, base, tmp_path):
     dataset(a={"sax": song(0, 1)["vocals"], "piano": song(0, 1)["other"]})
     assert "needs a model" in audit().out
-    assert "says nothing about piano, sax" in audit("--start_check_point", base).err
+    assert "cannot judge piano, sax" in audit("--start_check_point", base).err
     dataset(b=song(1, 1))
     assert audit("--start_check_point", base).status == 0
     assert "base.ckpt" in (tmp_path / "report/index.html").read_text(encoding="utf-8")

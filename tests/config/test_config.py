@@ -113,7 +113,7 @@ def test_mistakes_are_named(load, change, message):
         ({"rest": "augmentations: {vocal: {channel_shuffle: 1}}"}, "Did you mean Vocals?"),
         ({"rest": "augmentations: {all: {pich_shift: 1}}"}, "Did you mean pitch_shift?"),
         ({"model": "dim: 32"}, "sets dim again"),
-        ({"rest": "audio: {num_channels: 2}"}, "model.stereo decides"),
+        ({"rest": "audio: {num_channels: 2}"}, "model.stereo takes precedence"),
     ],
 )
 def test_doubts_are_warned_about(load, caplog, change, message):

@@ -69,7 +69,11 @@ def test_an_export_keeps_the_edit_and_its_terms_but_nothing_adversarial():
 
 
 def test_every_condition_that_a_key_needs_can_be_tested():
-    keys = [f"{name}.{key}" for name, section in SECTIONS.items() for key in (*section.fields, *section.shared)]
+    keys = [
+        f"{name}.{key}"
+        for name, section in SECTIONS.items()
+        for key in (*section.fields, *section.deferred, *section.shared)
+    ]
     unused = unused_settings(load_config(tiny_config()), keys, Prepared(), torch.device("cpu"), 1, 1)
     assert unused["training.shard_optimizer"] == "there is one process" and "training.lr" not in unused
 

@@ -15,17 +15,13 @@ from numpy.random import default_rng
 from stemsmith import load_config
 from stemsmith.data.effects.augmenter import Augmenter
 from stemsmith.data.effects.table import (
-    AUGMENTATIONS,
     EXTRAS,
-    MASTERING,
-    MIXTURE_EFFECTS,
-    STEM_AUGMENTATIONS,
     STEM_EFFECTS,
 )
 from stemsmith.data.loader import stream_batches
 from stemsmith.utils.errors import UserError
 from stemsmith.utils.fields import plain
-from tests.helpers import RATE, ROOT, agreement, datasets_of, noise, tiny_config, tone, write
+from tests.helpers import RATE, agreement, datasets_of, noise, tiny_config, tone, write
 
 EVERYTHING = {"enable": True, "loudness": True, "mixup": True, "mp3_compression_on_mixture": 0.5}
 EVERYTHING["all"] = dict.fromkeys(STEM_EFFECTS, 0.3)
@@ -311,16 +307,6 @@ def test_missing_extras_are_named_together_and_only_when_needed(monkeypatch):
         augmenter(mp3_compression_on_mixture=0.1)
     with pytest.raises(UserError, match=r"all.pitch_shift .*bass.pedalboard_reverb .*\[audiomentations,pedalboard]"):
         augmenter(all={"pitch_shift": 0.1}, bass={"pedalboard_reverb": 0.1})
-
-
-def test_every_effect_and_key_is_documented():
-    effects = STEM_EFFECTS | MIXTURE_EFFECTS | MASTERING
-    manual = (ROOT / "docs/reference/augmentations.md").read_text(encoding="utf-8")
-    for effect, kind in effects.items():
-        [row] = [line for line in manual.splitlines() if line.startswith(f"| `{effect}` |")]
-        assert all(f"`_{pattern}` {it.low:g} to {it.high:g}" in row for pattern, it in kind.ranges.items())
-    keys = [*AUGMENTATIONS.fields, *AUGMENTATIONS.deferred, *STEM_AUGMENTATIONS.deferred]
-    assert [key for key in keys if f"`{key}`" not in manual and not key.startswith(tuple(effects))] == []
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])

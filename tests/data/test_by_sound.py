@@ -55,7 +55,7 @@ def test_the_sum_of_its_neighbours_is_the_mixture(tmp_path, name, training):
     assert np.allclose(sum(stem.read(RATE, 2, 0, 8192) for stem in song.stems.values()), WHOLE, atol=1e-6)
     assert np.array_equal(validation_mixture(datasets, config), WHOLE)
     assert datasets.validation.songs[0].mixture.files[0].path.stem == name
-    assert f"Taken as the mixture, and not as a stem: {name.lower()} (1 song)." in datasets.notes[0]
+    assert f"used as the mixture, and not as a stem: {name.lower()} (1 song)." in datasets.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_mix_that_cannot_serve_as_the_mixture_is_left_out(tmp_path, mixes):
     datasets = datasets_of(config := tiny_config(training=GLOB), tmp_path)
     assert datasets.training.songs[0].stems["other"].keys == ["music", "sfx"]
     assert np.allclose(validation_mixture(datasets, config), WHOLE, atol=1e-6)
-    assert "Left out, as they are mixes" in datasets.notes[0]
+    assert "left out, because they are mixes" in datasets.notes[0]
 
 
 def test_a_mix_beside_one_stem_gives_the_other(tmp_path):

@@ -132,7 +132,7 @@ def test_training_names_the_songs_that_are_too_quiet(ramps):
     click[:, :5] = 0.5
     write(ramps / "1/drums.wav", click)
     notes = datasets_of(tiny_config(audio={"min_mean_abs": 1e-2}), ramps).notes
-    assert notes.count("Training songs: Left out, as no chunk reaches audio.min_mean_abs: drums in 1.") == 1
+    assert sum(note.endswith("quieter than audio.min_mean_abs: drums in 1.") for note in notes) == 1
 
 
 def test_type_4_aligns_stems_and_type_1_remixes_them(ramps):
@@ -147,7 +147,7 @@ def test_a_missing_stem_is_reported_and_a_short_one_padded(tmp_path):
     write(tmp_path / "a/vocals.wav", np.ones((1, 100)))
     write(tmp_path / "b/other.wav", np.ones((2, 100)))
     two = {"instruments": ["vocals", "other"]}
-    assert "No other file in 1 song: a." in songs_in(tmp_path, two["instruments"]).notes
+    assert "There is no other file in 1 song: a." in songs_in(tmp_path, two["instruments"]).notes
 
     remixed = examples_of(tmp_path, training=two)[0]
     assert (remixed.mixture[:, :100] == 2).all() and not remixed.mixture[:, 100:].any()
@@ -222,7 +222,7 @@ def test_quiet_chunks_are_drawn_again_but_never_forever(ramps, caplog):
         write(ramps / f"{song}/bass.wav", np.zeros((2, 20_000)))
     for batch in islice(stream_batches(examples_of(ramps, audio={"min_mean_abs": 1e-3}), 4), 3):
         assert batch.target[:, 0].flatten(1).any(dim=1).all()
-    assert caplog.text.count("quieter than audio.min_mean_abs") == caplog.text.count("Much of bass") == 1
+    assert caplog.text.count("as loud as audio.min_mean_abs") == caplog.text.count("Few chunks of bass") == 1
 
 
 def test_nan_is_named_and_never_trained_on(ramps, caplog):

@@ -213,12 +213,12 @@ def test_a_seeded_share_is_held_out_and_named(tmp_path):
         config = tiny_config(training={"instruments": ["vocals"], "valid_share": 0.15})
         datasets = datasets_of(config, folder, valid_path=None, **options)
         names = {song.name for song in datasets.validation.songs}
-        assert all(name in datasets.notes[-1] for name in names)
+        assert all(name in datasets.validation.choices[0] for name in names)
         assert {f"song{value}" for (value,) in drawn(datasets, 200)} == {f"song{n}" for n in range(20)} - names
         return names
 
     assert len(held_out()) == 3 and held_out() == held_out() != held_out(split_seed=1)
-    with pytest.raises(UserError, match="would leave none"):
+    with pytest.raises(UserError, match="still leave songs to train on"):
         held_out(tmp_path / "song0")
 
 
@@ -242,7 +242,7 @@ def test_moisesdb_sums_a_stems_tracks_and_folds_the_rest_into_other(tmp_path):
     (home / "data.json").write_text(json.dumps({"artist": "A", "song": "B", "stems": stems}))
     datasets = datasets_of(config := tiny_config(), tmp_path)
     assert both_sides(datasets, config) == ([4, 8, 48, 3], 63) and datasets.training.songs[0].name == "A - B"
-    assert not any("Passed over" in note for note in datasets.notes)
+    assert not any("were skipped" in note for note in datasets.notes)
     config = tiny_config(training={"stem_files": {"drums": ["percussion"]}})
     assert both_sides(datasets_of(config, tmp_path), config) == ([36, 8, 16, 3], 63)
 
@@ -326,7 +326,7 @@ def test_folded_files_and_idle_patterns_are_named(songs):
     notes = datasets_of(
         tiny_config(training=TWO | {"other_fix": True, "stem_files": {"other": ["gitar"]}}), songs
     ).notes
-    assert "No file matches gitar" in notes[0] and notes[1].endswith("another stem: bass, drums.")
+    assert "No file matches gitar" in notes[0] and "summed into other: bass, drums." in notes[1]
 
 
 def test_a_song_whose_input_would_be_its_target_is_left_out(tmp_path):

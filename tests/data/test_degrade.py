@@ -12,9 +12,9 @@ import stemsmith
 from stemsmith import UserError
 from stemsmith.data.effects import fixed_draw
 from stemsmith.data.effects.degrader import Degrader
-from stemsmith.data.effects.table import CODECS, DEGRADATION_EFFECTS, DEGRADATIONS, REVERB
+from stemsmith.data.effects.table import CODECS, DEGRADATION_EFFECTS
 from stemsmith.evaluation.recording import SongReader
-from tests.helpers import RATE, ROOT, agreement, datasets_of, noise, read, save_config, tiny_config, tone, write
+from tests.helpers import RATE, agreement, datasets_of, noise, read, save_config, tiny_config, tone, write
 from tests.runs import assert_same_run
 
 CLEAN = {"instruments": ["clean"]}
@@ -162,14 +162,14 @@ def test_a_run_resumes_exactly_and_its_model_needs_no_noise_folder(cli, clean, t
     stemsmith.train(config, clean, clean, whole)
     cli("train", *flags, "--results_path", parts, "--set", "training.max_steps=2")
     resumed = cli("train", "--resume", "--results_path", parts, "--set", "training.max_steps=0", "--num_workers", 1)
-    assert "resumed at step 2" in resumed.out and "afresh" not in resumed.err
+    assert "resumed at step 2" in resumed.out and "is reset" not in resumed.err
     assert_same_run(parts, whole)
 
     separator = stemsmith.load(whole, device="cpu")
     best = next(whole.glob(f"model_*_{stemsmith.validate(separator, clean)['mean']['sdr']:.4f}.ckpt"))
     changed = ("degradations.noise_snr_db_max=9", "degradations.clipping=0", "degradations.clipping_db_max=9")
     outcome = cli("check", "--resume", "--results_path", parts, "--set", *changed, "training.num_epochs=3")
-    assert "afresh" in outcome.err and "degradations.clipping is 0" in outcome.err
+    assert "is reset" in outcome.err and "degradations.clipping is 0" in outcome.err
 
     shutil.rmtree(tmp_path / "sounds")
     assert cli("export", "--start_check_point", best, "--output", tmp_path / "export").status == 0
@@ -243,10 +243,3 @@ def test_a_type_8_model_scores_later_as_it_did_in_its_run(songs, tmp_path):
     scores = stemsmith.validate(stemsmith.load(tmp_path, device="cpu"), songs)
     assert list(tmp_path.glob(f"model_*_{scores['mean']['sdr']:.4f}.ckpt"))
     assert scores["baseline_kind"] == {"noreverb": "input"}
-
-
-def test_every_key_is_in_the_docs():
-    page = (ROOT / "docs/how-to/restoration.md").read_text(encoding="utf-8")
-    keys = [key for it in (DEGRADATIONS, REVERB) for key in (*it.fields, *it.deferred, *it.dead)]
-    starred = {key: "_".join("*" if word in ("min", "max") else word for word in key.split("_")) for key in keys}
-    assert [key for key in keys if f"`{key}`" not in page and f"`{starred[key]}`" not in page] == []

@@ -121,7 +121,7 @@ def test_stems_pair_in_any_case_but_only_against_the_same_reference(songs, tmp_p
         scores = stemsmith.validate(stemsmith.load(tmp_path / f"{name}.ckpt", device="cpu"), songs)
         (tmp_path / f"{name}.json").write_text(json.dumps(scores))
     stems, _, _, notes = compare(*(read_report(tmp_path / f"{name}.json", "sdr") for name in ("four", "two")))
-    assert list(stems) == ["vocals"] and notes[0].endswith("different references: other.")
+    assert list(stems) == ["vocals"] and notes[0].startswith("The stem other is left out")
     stems, *_ = compare(*(read_report(tmp_path / f"{name}.json", "sdr") for name in ("voice", "backing")))
     assert list(stems) == ["vocals"]  # one's target, and the other's remainder
 

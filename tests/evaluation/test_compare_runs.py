@@ -49,7 +49,8 @@ def test_a_sweep_is_ranked_with_what_differs(cli, sweep, tmp_path):
     outcome = cli("compare", sweep, "--csv", tmp_path / "new/runs.csv")
     ranking, tests, notes = outcome.out.split("\n\n")
     assert [it.split() for it in ranking.splitlines()] == [
-        ["run", "sdr", "at", "step", "of", "time", "model.depth", "training.lr"],
+        ["Scored", "on", "the", "validation", "songs:"],
+        ["run", "sdr", "best", "step", "last", "step", "time", "model.depth", "training.lr"],
         ["<b>fast", "5.00", "20", "30", "1:35:00", "1", "0.001"],
         ["=slow", "3.00", "30", "30", "1:35:00", "1", "1e-05"],
         ["wild", "-90.00", "10", "10", "0:31:40", "1", "0.5"],
@@ -57,12 +58,12 @@ def test_a_sweep_is_ranked_with_what_differs(cli, sweep, tmp_path):
     ]
     assert tests.splitlines()[1].split() == ["=slow", "-2.00", "-2.00", "to", "-2.00", "0", "8", "8", "worse"]
     assert "also differ in run.data_path." in notes and "run.data_path of young: elsewhere" in notes
-    assert "No validation yet: young." in notes
-    assert "scored other songs than <b>fast: wild." in notes
+    assert "have not validated yet: young." in notes
+    assert "validated on other songs than <b>fast: wild." in notes
 
     assert not outcome.err  # a line that is still being written is no fault
     listed = cli("compare", *sweep.iterdir(), sweep / "wild")
-    assert outcome.out.startswith(listed.out) and "Passed over" in listed.err
+    assert outcome.out.startswith(listed.out) and "were skipped" in listed.err
     with (tmp_path / "new/runs.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     picked = ("run", "sdr", "best_step", "seconds", "training.lr", "verdict")
@@ -140,9 +141,9 @@ def test_a_checkpoint_that_is_not_there_is_not_ranked(trial):
     study = compare_runs(folders)
     assert {run.name: run.score("sdr") for run in study.runs} == dict(zip(held, (9, 2, -40, None), strict=True))
     assert {name: round(test.gain) for name, test in study.tests.items()} == {"second_best": -7}
-    assert "No best checkpoint in the folder, so ranked by the last weights: ruined." in study.notes
-    assert "Not ranked, as no checkpoint in the folder has a score: unscored." in study.notes
-    assert "only that of the log: logs." in compare_runs([trial("logs", [1])]).notes[0]
+    assert "These runs have no best checkpoint, so they are ranked by their last weights: ruined." in study.notes
+    assert "These runs are not ranked, because none of their checkpoints has a score: unscored." in study.notes
+    assert "come from their logs: logs." in compare_runs([trial("logs", [1])]).notes[0]
 
 
 def test_runs_rank_by_what_they_all_monitor_or_else_by_sdr(trial):
@@ -180,7 +181,7 @@ def test_runs_of_earlier_releases_open(cli, tmp_path):
 
 def test_mistakes_with_runs_are_named(cli, sweep):
     (sweep / "young/metrics.jsonl").write_text('{"step": 1}\n{"step": 2,}\n')
-    assert "no JSON object with a step: 2" in cli("compare", sweep / "young").err
+    assert "not JSON objects with a step: 2" in cli("compare", sweep / "young").err
     for words, message in [
         ([sweep / "wandb"], "There is no run"),
         ([sweep, sweep / "typo"], "Check the path"),

@@ -70,7 +70,7 @@ def test_each_model_and_ensemble_is_scored_as_on_its_own_from_one_separation(cli
         )
 
     monkeypatch.chdir(tmp_path)
-    write(tmp_path / "songs/a.wav", read(songs / "song0/bass.flac"))
+    write(tmp_path / "music/a.wav", read(songs / "song0/bass.flac"))
     _, *command = shlex.split(outcome.out.splitlines()[-1])
     assert [word for word in command if word.endswith(".ckpt")] == [
         str(models[int(at) - 1]) for at in rows[0][0].split("+")

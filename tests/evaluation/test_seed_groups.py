@@ -42,8 +42,21 @@ def test_groups_are_tested_against_the_best_group_and_not_the_luckiest_run(study
     assert (sizes[2], sizes[4]) == ("-0.20", "tie |") and "worse" in outcome.out
 
 
+def test_one_run_gets_no_test_and_no_deviation(study, cli, tmp_path):
+    assert (
+        cli(
+            "compare", study / "plain_seed0", "--scores", "test", "--metric", "csdr", "--markdown", tmp_path / "a.md"
+        ).status
+        == 0
+    )
+    table = (tmp_path / "a.md").read_text(encoding="utf-8")
+    assert table.startswith("csdr on the songs of test.") and "| parameters |" in table
+    assert not any(word in table for word in ("Welch", "deviation", "verdict"))
+
+
 def test_names_stay_text_in_markdown_and_latex(study, cli, tmp_path):
     assert cli("compare", study, "--markdown", tmp_path / "a.md", "--latex", tmp_path / "a.tex").status == 0
+    assert "songs: the mean" in (tmp_path / "a.md").read_text(encoding="utf-8")
     assert r"| a\_50%\&b\|\$--\[x\] |" in (tmp_path / "a.md").read_text(encoding="utf-8")
     assert r"a\_50\%\&b\textbar{}\$-{}-{[}x{]} & 3 & 2.50 $\pm$ 0.50" in (tmp_path / "a.tex").read_text(
         encoding="utf-8"

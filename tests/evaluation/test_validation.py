@@ -52,7 +52,11 @@ def test_silent_and_absent_references_join_no_mean(tmp_path):
     assert scores["stems"]["vocals"] == scores["songs"]["full"]["vocals"]
     assert scores["mean"]["sdr"] == pytest.approx(np.mean([scores["stems"][stem]["sdr"] for stem in TWO]))
     _, vocals, other, _, remark = format_table({"model": scores}).splitlines()
-    assert vocals.endswith("1 of 3") and other.endswith("1 of 3") and remark.endswith("2 songs (absent, dithered).")
+    assert (
+        vocals.endswith("1 of 3")
+        and other.endswith("1 of 3")
+        and remark.endswith("2 songs whose input already equals that stem: absent, dithered.")
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,7 +149,7 @@ def test_a_song_with_non_finite_output_is_named_and_counted(cli, tmp_path):
     save_model(tmp_path / "a.ckpt")
     outcome = cli("valid", "--start_check_point", tmp_path / "a.ckpt", "--valid_path", tmp_path / "songs")
     assert outcome.status == 1 and "1 of 1" in outcome.out
-    assert "wild is not scored. The model put out NaN" in outcome.err and "Skipped 1 of 2 songs: wild" in outcome.err
+    assert "wild is not scored. The model produced NaN" in outcome.err and "Skipped 1 of 2 songs: wild" in outcome.err
 
 
 def test_report_keeps_names_as_text(tmp_path):

@@ -29,7 +29,7 @@ def test_a_report_gives_the_scores_and_names_stay_text(cli, songs, tmp_path):
     cli("valid", "--start_check_point", model, "--valid_path", songs, "--report", tmp_path / "report")
     card = exported(cli, model, tmp_path / "# a: b", "--scores", tmp_path / "report", "--test_set", "[my](set)")
     sdr = json.loads((tmp_path / "report/scores.json").read_text())["stems"][name]["sdr"]
-    assert rf"| \<b\>\*x\|y | {sdr:.2f} |" in card.text and r"2 songs of \[my\](set)" in card.text
+    assert rf"| \<b\>\*x\|y | {sdr:.2f} |" in card.text and r"on \[my\](set) (2 songs)" in card.text
     assert name in card.data.tags and card.data.model_name == "# a: b"
     assert card.data.eval_results[0].metric_value == round(sdr, 2)
     save_model(model)
@@ -70,5 +70,5 @@ def test_other_apps_get_their_files_where_they_can_build_the_network(cli, tmp_pa
 
 def test_a_card_of_the_users_own_stays(cli, base, tmp_path):
     (tmp_path / "README.md").write_text("mine")
-    assert "stays as it is" in cli("export", "--start_check_point", base, "--output", tmp_path).err
+    assert "kept unchanged" in cli("export", "--start_check_point", base, "--output", tmp_path).err
     assert (tmp_path / "README.md").read_text() == "mine"

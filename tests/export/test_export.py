@@ -191,9 +191,12 @@ def test_a_killed_export_does_not_block_its_rerun(cli, base, tmp_path, moment, l
 def test_a_fine_tune_that_never_beat_its_start_says_so(cli, base, tmp_path, best, is_told):
     (folder := tmp_path / "run").mkdir()
     early = folder / "model_bs_roformer_ep_1_sdr_4.0000.ckpt"
+    stored = torch.load(base)
+    stored["config"]["run"]["start_check_point"] = "kim_vocals"
     for path, score in (early, 4.0), (folder / "last_bs_roformer.ckpt", best):
-        torch.save(torch.load(base) | {"start_score": {"score": 5.0, "best": score, "metric": "sdr"}}, path)
+        torch.save(stored | {"start_score": {"score": 5.0, "best": score, "metric": "sdr"}}, path)
     outcome = cli("export", "--start_check_point", folder, "--output", tmp_path / "a")
     assert outcome.status == 0 and (f"never beat its start: its best sdr is {best:.2f}" in outcome.err) == is_told
+    assert ("Consider exporting kim_vocals instead." in outcome.err) == is_told
     assert "its best sdr is 4.00" in cli("export", "--start_check_point", early, "--output", tmp_path / "b").err
     assert not cli("export", "--start_check_point", base, "--output", tmp_path / "c").err

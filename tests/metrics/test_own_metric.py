@@ -27,7 +27,7 @@ def test_it_chooses_the_best_and_is_needed_only_to_resume(cli, songs, tmp_path):
     refused = cli("train", "--resume", "--results_path", folder)
     assert refused.status == 2 and "--metrics package.module:peak_2" in refused.err
     resumed = cli(*printed[printed.index("train") :])
-    assert resumed.status == 0 and "afresh" not in resumed.err
+    assert resumed.status == 0 and "is reset" not in resumed.err
 
     scores = [row["valid/peak_2"] for row in logged(folder)]
     assert len(scores) == 4 and logged(folder)[-1]["best_score"] == max(scores)

@@ -130,7 +130,7 @@ def test_what_cannot_be_built_is_refused_by_its_key(options, message):
 def test_a_config_that_acts_otherwise_than_it_reads_is_warned_of(caplog):
     config = tiny_config("bandit", model={"hop_length": 441, "stems": ["bass", "drums", "other", "vocals"]})
     assert config.model.hop_length == 512 and "model.hop_length is 441, but" in caplog.text
-    assert "calls bass puts out drums" in caplog.text
+    assert "calls bass outputs drums" in caplog.text
 
 
 @pytest.mark.parametrize(

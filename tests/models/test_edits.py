@@ -68,7 +68,7 @@ def test_a_replaced_block_starts_new_and_trains_whole_under_lora(base):
     lora, plain = prepared.adapters.lora, read_checkpoint(base).weights
     assert lora.in_full == [f"layers.0.{stack}.layers.0.1.{layer}" for stack in (0, 1) for layer in (0, 2)]
     assert all(tensor.equal(plain[name]) for name, tensor in lora.base_weights(model).items())
-    assert "The network is not the checkpoint's" in prepared.notes[0]
+    assert "This network differs from the checkpoint's" in prepared.notes[0]
 
 
 def test_lora_on_a_wrapped_network_trains_and_loads(tune, base, tmp_path):

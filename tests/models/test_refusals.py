@@ -146,5 +146,5 @@ def test_the_fno_head_is_refused_by_its_key_and_by_its_weights(tmp_path):
 
 
 def test_no_option_of_ours_marks_a_config_as_another_networks():
-    marks = {key for network in unsupported._ALL for key in network.keys}
+    marks = {key for network in unsupported.NETWORKS for key in network.keys}
     assert {key for key in marks for spec in MODEL_TYPES.values() if spec.options.knows(key)} == set()

@@ -75,14 +75,14 @@ def test_an_untidy_export_becomes_songs_that_train(prepare, source, out):
 
 def test_one_song_in_folders_by_instrument(prepare, source, out):
     write(source, {"Drums/Mic 1": KICK, "02 Vocals/Anna": VOICE})
-    assert "Silent, for lack of a track: bass, other" in prepare().out
+    assert "no track goes into them: bass, other" in prepare().out
     assert np.array_equal(read(out / "src", "vocals"), VOICE) and not read(out / "src", "bass").any()
 
 
 def test_loose_files_beside_folders_are_a_song_only_if_they_are_tracks(prepare, source):
     write(source, {"A": MIX, "Drums/Kick": KICK, "Old/Vox": VOICE})
     _, printed, error = prepare("--dry_run")
-    assert "folders: A.wav" in error and printed.startswith("Drums\n  Kick.wav")
+    assert "a song's folder: A.wav" in error and printed.startswith("Drums\n  Kick.wav")
     write(source, TRACKS)
     assert "  Drums/Kick.wav   drums\nOld\n" in prepare("--dry_run").out
 
@@ -187,7 +187,7 @@ def test_align_corrects_to_the_sample_and_leaves_what_the_master_lacks(prepare, 
     )
     printed = prepare("--align").out
     assert f"03 Gtr.wav was moved {report}." in printed and "02 Bass.wav was inverted." in printed
-    assert "No clear evidence of delay or polarity for 04 Vox.wav." in printed
+    assert "no clear evidence of the delay or polarity of 04 Vox.wav." in printed
     for stem, audio in zip(STEMS, (KICK, BASS, guitar, VOICE), strict=True):
         assert np.array_equal(read(out / "src", stem), audio)
 

@@ -193,5 +193,5 @@ def test_weights_with_rotary_tables_in_place_of_frequencies_load(base, tmp_path)
     assert output_of(stemsmith.load(tmp_path / "sw.ckpt", device="cpu").model).equal(expected)
     weights["cos_emb_time"][3] += 0.5
     torch.save(content, tmp_path / "learnt.ckpt")
-    with pytest.raises(stemsmith.UserError, match="is not rotary's"):
+    with pytest.raises(stemsmith.UserError, match="does not match the rotary embedding"):
         stemsmith.load(tmp_path / "learnt.ckpt")

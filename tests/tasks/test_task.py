@@ -237,9 +237,9 @@ def test_a_wrong_task_is_refused_before_the_first_step(songs, tmp_path, task, me
 
 
 def test_a_coefficient_must_name_a_term_and_a_term_that_a_task_drops_is_named(songs, tmp_path, caplog):
-    with pytest.raises(stemsmith.UserError, match=r"names levl, which is no term.* level"):
+    with pytest.raises(stemsmith.UserError, match=r"names levl, which is not a term.* level"):
         stemsmith.train(config_for_all(loss_coefs={"levl": 2}), songs, songs, tmp_path, edit_model=WithAuxiliary)
-    with pytest.raises(stemsmith.UserError, match="needs a loss that holds the estimate to its target"):
+    with pytest.raises(stemsmith.UserError, match="cannot be the only loss"):
         stemsmith.train(tiny_config(), songs, songs, tmp_path, loss="adversarial_loss")
     task = task_with(losses=lambda self, estimate, batch: {"mine": estimate.square().mean()})
     with pytest.raises(stemsmith.UserError, match="shard_model cannot work with --task"):

@@ -53,7 +53,7 @@ def test_the_scalers_overflows_are_no_streak(train, tmp_path):
 def test_ruined_weights_never_replace_the_last_checkpoint(songs, tmp_path):
     good = stemsmith.train(tiny_config(training={"num_steps": 1}), songs, songs, tmp_path)
     weights = flat(stemsmith.load(good.last_checkpoint).model)
-    with pytest.raises(UserError, match="At step 2 the model puts out NaN"):
+    with pytest.raises(UserError, match="At step 2 the model produces NaN"):
         stemsmith.train(
             tiny_config(training={"num_steps": 1, "num_epochs": 2, "lr": 1e30}), results_path=tmp_path, resume=True
         )

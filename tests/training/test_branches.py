@@ -76,7 +76,7 @@ def test_what_cannot_be_branched_is_refused_before_anything_is_written(parent, c
         (parent, ["--results_path", new], "needs a file with a Stemsmith run's whole state"),
         (state(parent, 6), [], "needs a new --results_path"),
         (state(parent, 6), ["--results_path", parent, "--resume"], "needs a new --results_path"),
-        (state(parent, 6), ["--results_path", new, "--model.depth=3"], "cannot go on with a changed model.depth"),
+        (state(parent, 6), ["--results_path", new, "--model.depth=3"], "cannot continue with a changed model.depth"),
     ]:
         outcome = cli("train", "--resume_from", source, *more)
         assert outcome.status == 2 and message in outcome.err and not new.exists()

@@ -37,13 +37,13 @@ def test_a_song_whose_input_is_the_reference_is_left_out_and_counted(tmp_path):
 def test_a_stored_run_that_counted_such_a_song_starts_its_best_afresh(cli, tmp_path):
     songs, folder = write_songs(tmp_path / "songs", [0.5, 0]), tmp_path / "run"
     outcome = cli("train", *train_flags(tiny_config(training=INSTRUMENTAL), songs, folder))
-    assert "Left out of other, as the input already is that: 1 song (song1)." in outcome.out
+    assert "The score of other leaves out 1 song whose input already equals that stem: song1." in outcome.out
     last = last_state(folder)
     del last["training_state"]["progress"]["may_count_inputs"], last["training_state"]["circumstances"]["version"]
     last["training_state"]["progress"]["history"][0]["score"] = 40.0
     torch.save(last, folder / "last_bs_roformer.ckpt")
     outcome = cli("train", "--resume", "--results_path", folder, "--training.num_epochs=3")
-    assert outcome.err.count("the best score starts afresh") == 1 and logged(folder)[-1]["best_score"] < 40
+    assert outcome.err.count("The best score is reset") == 1 and logged(folder)[-1]["best_score"] < 40
 
 
 def test_a_rising_run_raises_no_alarm_where_its_clip_is_unlike_the_other_songs(cli, tmp_path, monkeypatch):

@@ -56,7 +56,7 @@ def test_a_folders_best_is_among_scores_of_the_latest_kind(tmp_path):
 
 
 def test_a_stem_that_the_model_lacks(songs, tmp_path):
-    with pytest.raises(UserError, match="piano, which the model does not put out"):
+    with pytest.raises(UserError, match="piano, which the model does not output"):
         stemsmith.train(tiny_config(), songs, songs, tmp_path, stem_for_scheduler="piano")
 
 

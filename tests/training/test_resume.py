@@ -69,7 +69,7 @@ def test_sigterm_to_every_process_saves_and_prints_a_command_that_continues(song
     stemsmith.train(config, songs, songs, tmp_path / "calm")
     with started("train.py", *train_flags(config, songs, folder, "--num_workers", 2)) as process:
         wait_until(lambda: rows_in(folder), process)
-        with pytest.raises(UserError, match="in use by a run"):
+        with pytest.raises(UserError, match="in use by another run"):
             stemsmith.train(results_path=folder, resume=True)
         os.killpg(process.pid, signal.SIGTERM)
         assert process.wait(60) == 128 + signal.SIGTERM, process.output()
@@ -184,9 +184,9 @@ def test_flags_that_are_not_given_again_keep_their_values(songs, tmp_path, caplo
 def test_moved_songs_are_the_same_but_other_validation_starts_the_best_afresh(cli, copy_of_run, songs, tmp_path):
     moved, earlier = shutil.copytree(songs, tmp_path / "moved"), set(copy_of_run.glob("model_*"))
     again = ["train", "--resume", "--results_path", copy_of_run, "--set", "training.num_epochs=3"]
-    assert "afresh" not in cli(*again, "training.num_epochs=2", "--valid_path", moved).err
+    assert "is reset" not in cli(*again, "training.num_epochs=2", "--valid_path", moved).err
     (moved / "song0").rename(moved / "another of the same length")
-    assert "afresh" in cli(*again, "training.keep_best=1", "--valid_path", moved).err
+    assert "is reset" in cli(*again, "training.keep_best=1", "--valid_path", moved).err
     assert len(last_state(copy_of_run)["training_state"]["progress"]["history"]) == 1
     assert {it.name for it in earlier} == {it.name for it in (copy_of_run / "superseded").iterdir()}
     assert ["_ep_3_" in it.name for it in copy_of_run.glob("model_*")] == [True]
@@ -214,7 +214,7 @@ def test_a_stored_run_of_format_1_resumes(cli, songs, tmp_path):
     song = shutil.copytree(songs / "song0", tmp_path / "songs/a").parent
     paths = ["--data_path", song, "--valid_path", song, "--results_path", folder]
     outcome = cli("train", "--resume", *paths, "--set", "training.num_epochs=2")
-    assert outcome.status == 0 and "afresh" not in outcome.err
+    assert outcome.status == 0 and "is reset" not in outcome.err
     state = last_state(folder)["training_state"]
     assert {it["step"].item() for it in state["optimizer"]["state"].values()} == {4}
     assert (state["ema"]["n_averaged"], len(state["progress"]["history"])) == (4, 2)

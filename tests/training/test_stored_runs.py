@@ -67,7 +67,7 @@ def test_a_kept_state_starts_a_branch(cli):
 @pytest.mark.parametrize("change", ["degradations.noise=0.8", "inference.num_overlap=3"])
 def test_a_change_of_validation_still_shows(cli, change):
     outcome = cli("train", "--resume", "--results_path", "runs/degradations", "--set", "training.num_epochs=3", change)
-    assert "the best score starts afresh" in outcome.err and len(history_in(Path("runs/degradations"))) == 1
+    assert "The best score is reset" in outcome.err and len(history_in(Path("runs/degradations"))) == 1
 
 
 def test_a_teachers_cache_is_used_where_it_lies(cli):

@@ -155,7 +155,7 @@ def test_the_optimizer_section_reaches_torch():
         ({"optimizer_options": {"eps": -1}}, "adam cannot start"),
         ({"optimizer_options": {"betas": [0.9, 0.9, 0.9]}}, "adam cannot start"),
         ({"lr_by_module": {"band_splt": 1}}, "Did you mean band_split"),
-        ({"optimizer": "prodigy", "shard_optimizer": True}, "one step size"),
+        ({"optimizer": "prodigy", "shard_optimizer": True}, "a single step size"),
         ({"optimizer": "muon", "optimizer_options": {"muon_group": {"momentun": 1}}}, "Did you mean momentum"),
     ],
 )

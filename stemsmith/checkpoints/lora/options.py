@@ -43,23 +43,31 @@ def _start(value: Any) -> str | bool:
 
 
 _SHAPE_THE_ADAPTERS = {
-    "r": Field(integer(), 8),
-    "lora_alpha": Field(positive),
-    "lora_dropout": Field(fraction, 0.0),
-    "use_dora": Field(boolean, False),
-    "use_rslora": Field(boolean, False),
-    "lora_bias": Field(boolean, False),
-    "bias": Field(choice("none", "all", "lora_only"), "none"),
-    "init_lora_weights": Field(_start, True),
-    "rank_pattern": Field(by_name(integer()), {}),
-    "alpha_pattern": Field(by_name(positive), {}),
+    "r": Field(integer(), 8, help="The rank of each adapter."),
+    "lora_alpha": Field(positive, help="An adapter's output is scaled by this over `r`. It defaults to 8."),
+    "lora_dropout": Field(fraction, 0.0, help="The dropout rate on an adapter's input."),
+    "use_dora": Field(boolean, False, help="Also learns each weight's magnitude, as DoRA does."),
+    "use_rslora": Field(
+        boolean, False, help="Scales by `lora_alpha` over the square root of `r`, instead of over `r`."
+    ),
+    "lora_bias": Field(boolean, False, help="Gives each adapter a bias of its own."),
+    "bias": Field(choice("none", "all", "lora_only"), "none", help="Which of the base's biases are trained too."),
+    "init_lora_weights": Field(
+        _start, True, help="How the adapters start. Methods that rewrite the base, such as PiSSA, are refused."
+    ),
+    "rank_pattern": Field(by_name(integer()), {}, help="Sets `r` by module."),
+    "alpha_pattern": Field(by_name(positive), {}, help="Sets `lora_alpha` by module."),
 }
 _CHOOSE_THE_MODULES = {
-    "target_modules": Field(_names_or_regex),
-    "exclude_modules": Field(_names_or_regex),
-    "layers_to_transform": Field(several(integer(0))),
-    "layers_pattern": Field(several(text)),
-    "modules_to_save": Field(several(text)),
+    "target_modules": Field(
+        _names_or_regex,
+        help="The layers to adapt: name endings such as `[to_qkv, in_proj]`, a regular expression, or `all-linear`. "
+        "A container means all its layers. Each [family](model-options.md) has its own default.",
+    ),
+    "exclude_modules": Field(_names_or_regex, help="The layers to leave out of those targets."),
+    "layers_to_transform": Field(several(integer(0)), help="Adapts only the layers with these numbers."),
+    "layers_pattern": Field(several(text), help="The names of the lists in which `layers_to_transform` counts."),
+    "modules_to_save": Field(several(text), help="The modules to train in full, beside the adapters."),
 }
 FIELDS = _SHAPE_THE_ADAPTERS | _CHOOSE_THE_MODULES
 # They describe a file, or matter only to an option that is refused.
@@ -131,7 +139,10 @@ def _targets(given: Mapping[str, Any], model: nn.Module) -> list[str]:
                 raise UserError(f"lora.{key} has {pattern}, which matches no module.{_advice(pattern, adaptable)}")
             if key == "target_modules" and (unfit := [name for name in matched if not inside[name]]):
                 kinds = some_of((f"{name} ({type(modules[name]).__name__})" for name in unfit), 2)
-                raise UserError(f"LoRA cannot adapt {kinds}: only linear layers and ungrouped convolutions.")
+                raise UserError(
+                    f"LoRA cannot adapt {kinds}: only linear layers, and ungrouped, untransposed 1-D or 2-D "
+                    "convolutions."
+                )
             found.update(*inside.values())
         return found
 

@@ -29,7 +29,7 @@ def read_range(pattern: str, allowed: Range, sections: Sections) -> tuple[Any, A
         raise UserError(f"The value of {lower} is above that of {upper}. Lower the first or raise the second.")
     if allowed.steps and not any(low <= step <= high for step in allowed.steps):
         steps = ", ".join(map(str, allowed.steps))
-        raise UserError(f"No usable value lies between {lower} and {upper}. Take in one of {steps}.")
+        raise UserError(f"No usable value lies between {lower} and {upper}. Widen the range to include one of {steps}.")
     return low, high
 
 

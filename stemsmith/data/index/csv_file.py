@@ -21,7 +21,10 @@ def read_table(table: Path) -> tuple[list[tuple[str, Path]], list[str]]:
             missing.append(f"line {line} ({cell})")
     if not rows:
         cause = f"none of its files is there, as on {missing[0]}" if missing else "it has only a header"
-        raise UserError(f"{table} gives no audio: {cause}. A relative path starts at the table's folder, or here.")
+        raise UserError(
+            f"{table} gives no audio: {cause}. A relative path starts at the table's folder, or else at the working "
+            "folder."
+        )
     return rows, missing
 
 

@@ -43,12 +43,13 @@ def hold_out(listing: Listing, names: StemNames, config: ConfigDict) -> tuple[Li
     training, held = [it for it in entries if it.title not in titles], [it for it in entries if it.title in titles]
     if not (training and held):
         raise UserError(
-            f"Holding out a song that can be scored would leave none to train on, of {len(entries)} in all, or none "
-            "for some folder or stem. Give --valid_path."
+            f"Of {counted(len(entries), 'song')}, none that can be scored can be held out and still leave songs to "
+            "train on, for every folder and stem. Give --valid_path."
         )
     config.run.held_out = sorted(titles)
-    note = f"No --valid_path, so {counted(len(held), 'song')} held out ({why}): {'; '.join(it.name for it in held)}."
-    return replace(listing, entries=training), replace(listing, entries=held, notes=[note])
+    names_held = "; ".join(entry.name for entry in held)
+    choice = f"There is no --valid_path, so validation holds out {counted(len(held), 'song')} ({why}): {names_held}."
+    return replace(listing, entries=training), replace(listing, entries=held, notes=[], choices=[choice])
 
 
 def warnings_on_test_sets(config: ConfigDict) -> Iterator[str]:
@@ -56,8 +57,9 @@ def warnings_on_test_sets(config: ConfigDict) -> Iterator[str]:
         dataset = root.resolve().parent if root.resolve().name == "test" else root
         if (dataset / "train").is_dir() and (dataset / "test").is_dir():
             yield (
-                f"The test set {dataset / 'test'} will choose the best checkpoint, so scores on it will flatter. "
-                "Leave out --valid_path to hold out training songs, and score the test set afterwards with valid.py."
+                f"The test set {dataset / 'test'} will choose the best checkpoint, so scores on it will be too "
+                "optimistic. Leave out --valid_path to hold out training songs, and score the test set afterwards "
+                "with valid.py."
             )
 
 

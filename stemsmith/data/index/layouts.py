@@ -23,17 +23,20 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     whole_songs: bool = True
+    choices: list[str] = field(default_factory=list)
+    """Sentences on which songs were chosen. Unlike the `notes`, they are no cause for a warning."""
 
 
 def list_songs(roots: Sequence[Path], names: StemNames, split: str, prefer_suffix: str = ".wav") -> Listing:
     """Of a root that is divided into `train` and `test`, as MUSDB18 is, only `split`."""
     notes: list[str] = []
+    choices = []
     found: dict[Path, Entry] = {}
     for number, root in enumerate(roots):
         if root.suffix.lower() == ".csv":
             raise UserError(f"{root} is a table, not a folder of songs. {_advice(split, 'it', 3)}")
         if (root / "train").is_dir() and (root / "test").is_dir():
-            notes.append(f"{root} is divided into train and test, so only {root / split} is used.")
+            choices.append(f"{root} is divided into train and test, so only {root / split} is used.")
             root = root / split
         for song in _songs_in(root, names, split, prefer_suffix.lower(), notes):
             earlier = found[song.place].root if song.place in found else number
@@ -41,7 +44,7 @@ def list_songs(roots: Sequence[Path], names: StemNames, split: str, prefer_suffi
             found[song.place] = replace(song, root=nearest, title=song.name)
     uses = Counter(entry.name for entry in found.values())
     entries = [it if uses[it.name] == 1 else replace(it, name=it.place.as_posix()) for it in found.values()]
-    return Listing(roots, entries, notes)
+    return Listing(roots, entries, notes, choices=choices)
 
 
 def list_by_stem(roots: Sequence[Path]) -> Listing:
@@ -77,7 +80,7 @@ def _walk(root: Path, notes: list[str]) -> Iterator[tuple[Path, list[Path]]]:
     special: list[Path] = []
     yield from walk(root, special.append)
     if special:
-        notes.append(f"Passed over, as they are pipes or devices and not files: {some_of(special)}.")
+        notes.append(f"These were skipped, because they are pipes or devices and not files: {some_of(special)}.")
 
 
 def _songs_in(root: Path, names: StemNames, split: str, prefer_suffix: str, notes: list[str]) -> list[Entry]:
@@ -111,7 +114,9 @@ def _songs_in(root: Path, names: StemNames, split: str, prefer_suffix: str, note
         raise _no_songs(root, strangers, names, split)
     if strangers:
         folders = dict.fromkeys(file.parent for file in strangers)
-        notes.append(f"Passed over, as no file there is named after an instrument: {some_of(folders)}.")
+        notes.append(
+            f"These folders were skipped, because none of their files is named after an instrument: {some_of(folders)}."
+        )
     if shadowed:
         notes.append(f"Some stems have two files. Using {some_of(shadowed)}.")
     return songs

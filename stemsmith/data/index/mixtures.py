@@ -34,7 +34,10 @@ def with_mixtures(listing: Listing, names: StemNames) -> Listing:
         entries.append(replace(entry, parts=parts) if mixture or spares else entry)
         taken.update([mixture] if mixture else [])
         dropped.update(spares)
-    fates = {"Taken as the mixture, and not as a stem": taken, "Left out, as they are mixes and not stems": dropped}
+    fates = {
+        "These files are used as the mixture, and not as a stem": taken,
+        "These files are left out, because they are mixes and not stems": dropped,
+    }
     notes = [f"{fate}: {_listed(counts)}." for fate, counts in fates.items() if counts]
     return replace(listing, entries=entries, notes=[*listing.notes, *notes])
 

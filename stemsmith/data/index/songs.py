@@ -118,6 +118,8 @@ class SongIndex:
     unreadable: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     """Those of the notes that only listening to the files brings to light."""
+    choices: list[str] = field(default_factory=list)
+    """As in `Listing`."""
 
     @property
     def seconds(self) -> float:
@@ -173,7 +175,7 @@ def index_songs(listing: Listing, names: StemNames, needs: Needs = "stems", with
     damaged = [f"{it} The rest of it counts as silent." for it in dict.fromkeys(filter(None, damage))]
     notes += dict.fromkeys(f"{it.file.path} {it.file.flaw}" for it in opened if it.file.flaw)
     unreadable = list(dict.fromkeys(it for it in files.values() if isinstance(it, str)))
-    return SongIndex(songs, notes + damaged, unused, unreadable, damaged)
+    return SongIndex(songs, notes + damaged, unused, unreadable, damaged, listing.choices)
 
 
 def _plan(entry: Entry, names: StemNames, needs: Needs) -> _Plan:
@@ -213,22 +215,31 @@ def _about_unused(unused: Counter[str], names: StemNames, noun: str) -> Iterator
     if unused:
         listed = some_of((f"{name} ({counted(count, noun)})" for name, count in unused.most_common()), 12)
         folded = setting(f"training.stem_files.{names.other}", list(unused)[:12])
-        advice = f" To fold them into {names.other}: --set {folded}" if names.other and not names.other_fix else ""
+        advice = f" To sum them into {names.other}, add --set {folded}" if names.other and not names.other_fix else ""
         yield f"No instrument uses these stem files: {listed}.{advice}"
 
 
 def _about_folding(plans: Sequence[_Plan], names: StemNames) -> Iterator[str]:
     if idle := names.idle_patterns({key for plan in plans for key in plan.entry.parts}):
-        yield f"No file matches {some_of(idle)} in training.stem_files, or only ones that an earlier entry takes."
+        yield (
+            f"No file matches {some_of(idle)} in training.stem_files, or an earlier entry already takes every file "
+            "that does."
+        )
     folded = (key for plan in plans if not plan.subtracts for key in plan.stems.get(str(names.other), ()))
     if unnamed := sorted({key for key in folded if not names.is_named(key)}):
-        yield f"These files are folded into {names.other}, so none may hold another stem: {some_of(unnamed, 20)}."
+        yield (
+            f"These files are summed into {names.other}: {some_of(unnamed, 20)}. Make sure that none of them contains "
+            "another of the model's stems."
+        )
 
 
 def _about_songs(songs: Sequence[Song], names: StemNames) -> Iterator[str]:
     for name in names.expected:
         if lacking := [song.name for song in songs if name not in song.stems]:
-            yield f"No {name} file in {counted(len(lacking), 'song')}: {some_of(lacking)}."
+            yield f"There is no {name} file in {counted(len(lacking), 'song')}: {some_of(lacking)}."
     lengths = ((song.name, [it.file.seconds for stem in song.stems.values() for it in stem.added]) for song in songs)
     if uneven := [name for name, seconds in lengths if max(seconds) - min(seconds) > 1]:
-        yield f"Stems differ in length by over a second, and are padded with silence: {some_of(uneven)}."
+        yield (
+            "The stems of these songs differ in length by over a second, so the shorter ones are padded with "
+            f"silence: {some_of(uneven)}."
+        )

@@ -14,6 +14,7 @@ from stemsmith.evaluation.report.plots import Axis, training_charts, unit_of
 from stemsmith.evaluation.runs import RunRecord, is_run, read_run
 from stemsmith.evaluation.scores import Scores, folders_apart, labelled
 from stemsmith.utils.errors import UserError, counted
+from stemsmith.utils.tables import format_score
 
 if TYPE_CHECKING:
     from stemsmith.checkpoints.identity import Identity
@@ -120,4 +121,4 @@ def _clock(seconds: float) -> str:
 
 
 def _figure(value: float | None, sign: str = "") -> str:
-    return "\N{EN DASH}" if value is None else f"{value:{sign}.2f}".replace("-", "\N{MINUS SIGN}")
+    return "\N{EN DASH}" if value is None else format_score(value, sign).replace("-", "\N{MINUS SIGN}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stemsmith.evaluation.runs import Study
 from stemsmith.evaluation.seed_groups import SeedGroup, gap_between, seed_groups
 from stemsmith.utils.errors import UserError
-from stemsmith.utils.tables import align
+from stemsmith.utils.tables import align, format_score
 
 _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
@@ -67,6 +67,7 @@ def _tables(groups: Sequence[SeedGroup], figure: str, scored_on: str) -> list[Pa
     """One for each metric that all groups have, the ranking one first. Then their sizes, with the test."""
     shared = [name for name in groups[0].figures[0] if all(group.values(name) for group in groups)]
     metrics = sorted((name for name in shared if "/" not in name), key=lambda name: name != figure.partition("/")[0])
+    over_seeds = ": the mean and standard deviation over seeds" if any(len(group.runs) > 1 for group in groups) else ""
     tables = []
     for metric in metrics:
         columns = [*(name for name in shared if name.startswith(f"{metric}/")), metric]
@@ -74,7 +75,7 @@ def _tables(groups: Sequence[SeedGroup], figure: str, scored_on: str) -> list[Pa
         rows += [
             [group.name, str(len(group.runs)), *(_spread(group.values(name)) for name in columns)] for group in groups
         ]
-        tables.append(PaperTable(f"{metric} on {scored_on}: the mean and standard deviation over seeds.", rows))
+        tables.append(PaperTable(f"{metric} on {scored_on}{over_seeds}.", rows))
     return [*tables, _sizes_and_test(groups, figure)]
 
 
@@ -85,19 +86,22 @@ def _sizes_and_test(groups: Sequence[SeedGroup], figure: str) -> PaperTable:
         size, tested = group.size(), ["", "", "" if group is first else "not scored"]
         if group is not first and group.values(figure):
             gap = gap_between(first.values(figure), group.values(figure))
-            interval = f"{gap.interval[0]:+.2f} to {gap.interval[1]:+.2f}" if gap.interval else ""
-            tested = [f"{gap.difference:+.2f}", interval, gap.verdict]
+            interval = " to ".join(format_score(end, "+") for end in gap.interval or ())
+            tested = [format_score(gap.difference, "+"), interval, gap.verdict]
         counts = [f"{size.parameters / 1e6:.2f} M", f"{size.operations / 1e9:.3g}"] if size else ["", ""]
         rows.append([group.name, *counts, *tested])
+    if len(groups) == 1:
+        return PaperTable("The size of the network.", [row[:3] for row in rows])
     return PaperTable(f"Sizes, and each setting's {figure} against that of {first.name}, by Welch's test.", rows)
 
 
 def _spread(values: Sequence[float]) -> str:
-    return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
+    return format_score(fmean(values)) + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
 
 
 def in_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|~&$#@:])", r"\\\1", " ".join(text.split()))
+    """A colon can begin an emoji or a link, but not before a space."""
+    return re.sub(r"([\\`*_\[\]<>|~&$#@]|:(?! ))", r"\\\1", " ".join(text.split()))
 
 
 def _in_latex(text: str) -> str:

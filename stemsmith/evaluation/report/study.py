@@ -16,7 +16,7 @@ from stemsmith.evaluation.runs import RunRecord, Study
 from stemsmith.evaluation.scores import labelled
 from stemsmith.utils.csv_text import as_csv
 from stemsmith.utils.errors import some_of
-from stemsmith.utils.tables import align
+from stemsmith.utils.tables import align, format_score
 
 Table = list[list[str]]
 
@@ -28,9 +28,9 @@ def format_study(study: Study) -> str:
     parts, settings = [], _settings(study)
     beside = {row[0]: row[1:] for row in settings[1:]} if _are_few(study) else {}
     for label, runs in study.groups.items():
-        ranking = [["run", labelled(study.figure), "at step", "of", "time", *(study.keys if beside else [])]]
+        ranking = [["run", labelled(study.figure), "best step", "last step", "time", *(study.keys if beside else [])]]
         ranking += [[run.name, *_figures(run, study.figure), *beside.get(run.name, [])] for run in runs]
-        parts.append((label and f"Scored on {label}:\n") + align(ranking))
+        parts.append(f"Scored on {label or 'the validation songs'}:\n{align(ranking)}")
         if tests := [[run.name, *_tested(study.tests[run.name])] for run in runs if run.name in study.tests]:
             heads = [f"against {runs[0].name}", "difference", "95% interval", "wins", "losses", "songs", "verdict"]
             parts.append(align([heads, *tests]))
@@ -63,7 +63,7 @@ def _ranking_with_verdicts(study: Study, runs: Sequence[RunRecord]) -> Table:
     """The verdict follows the score, so that a phone shows both without scrolling."""
     unit = " (dB)" if unit_of(study.figure) else ""
     heads = ["verdict", f"difference{unit}", f"95% interval{unit}", "songs"] if len(runs) > 1 else []
-    rows = [["run", with_unit(study.figure), *heads, "at step", "of steps", "time (h:mm:ss)"]]
+    rows = [["run", with_unit(study.figure), *heads, "best step", "last step", "time (h:mm:ss)"]]
     for run in runs:
         score, *progress = _figures(run, study.figure)
         verdict = ["not ranked" if score == "-" else "first" if run is runs[0] else "not tested", "", "", ""]
@@ -76,11 +76,12 @@ def _ranking_with_verdicts(study: Study, runs: Sequence[RunRecord]) -> Table:
 def _figures(run: RunRecord, figure: str) -> list[str]:
     score, step, steps, seconds = _standing(run, figure)
     clock = "-" if seconds is None else f"{seconds // 3600:.0f}:{seconds // 60 % 60:02.0f}:{seconds % 60 // 1:02.0f}"
-    return ["-" if score is None else f"{score:.2f}", "-" if step is None else str(step), str(steps), clock]
+    return [format_score(score), "-" if step is None else str(step), str(steps), clock]
 
 
 def _tested(test: Difference) -> list[str]:
-    return [f"{test.gain:+.2f}", format_interval(test), *map(str, (test.wins, test.losses, test.songs)), test.verdict]
+    counts = map(str, (test.wins, test.losses, test.songs))
+    return [format_score(test.gain, "+"), format_interval(test), *counts, test.verdict]
 
 
 def _are_few(study: Study) -> bool:

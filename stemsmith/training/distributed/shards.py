@@ -76,5 +76,9 @@ def _require_shardable(network: nn.Module) -> None:
     holders = Counter(it for module in network.modules() for it in module.parameters(recurse=False))
     for name, parameter in network.named_parameters():
         if not parameter.ndim or holders[parameter] > 1:
-            cause = "is tied to another layer's" if parameter.ndim else "is a scalar, and has no rows to share out"
+            cause = (
+                "is tied to another layer's"
+                if parameter.ndim
+                else "is a scalar, and has no rows to divide among the ranks"
+            )
             raise UserError(f"training.shard_model cannot work: {name} {cause}. Use training.shard_optimizer.")

@@ -116,12 +116,18 @@ def _from_adapter(model: nn.Module, start: Checkpoint, config: ConfigDict) -> Pr
     lora.require_effect(model, _trial_mixture(config))
     if trains_lora(config):
         notes = ["The adapter keeps its own settings, so the lora section is ignored."] if len(config.lora) else []
-        return Prepared(Adapters(model, lora, base), False, f"Going on with the adapter {saved.checkpoint.path}", notes)
+        return Prepared(
+            Adapters(model, lora, base), False, f"Continuing with the adapter {saved.checkpoint.path}", notes
+        )
     lora.dissolve(model)
     for parameter in trainable:
         parameter.requires_grad_(True)
     freeze(model, config.run.freeze_layers or [])
-    return Prepared(None, False, f"Merged the adapter {saved.checkpoint.path}. With no --train_lora_peft, all trains.")
+    return Prepared(
+        None,
+        False,
+        f"Merged the adapter {saved.checkpoint.path}. Without --train_lora_peft, everything that is not frozen trains.",
+    )
 
 
 def _trial_mixture(config: ConfigDict) -> Tensor:

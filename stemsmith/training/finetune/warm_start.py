@@ -82,10 +82,14 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     misfits = [name for name in (*fresh, *dropped) if name not in excluded and not belongs_to_stems(spec, name)]
     if misfits or "resized" in done.statuses.values():
         notes.append(
-            f"The network is not the checkpoint's, so its score will drop at first: {difference(stored, tensors)}."
+            "This network differs from the checkpoint's, so its score will drop at first: "
+            f"{difference(stored, tensors)}."
         )
     if drops_a_slice and spec.stem_input_axes:
-        notes.append("This network's stems inform each other, so without some of them the rest score lower at first.")
+        notes.append(
+            "This network predicts each stem with the help of the others, so dropping a stem lowers the other scores "
+            "at first."
+        )
     if trained and (changes := changes_between(trained[0], config, stems=not count)):
         notes.append(f"The start checkpoint was trained with another config ({changes}).")
     if trained and (edit := trained[0].training.own_edit) and not config.training.own_edit:
@@ -93,12 +97,13 @@ def warm_start(model: nn.Module, checkpoint: Checkpoint, config: ConfigDict) -> 
     heads_move = any(head not in (None, place) for place, head in enumerate(heads))
     if trained and heads_move and not (checkpoint.config or run.source_stems or their_keys.are_names):
         notes.append(
-            f"Heads move to follow the stems in {trained[1]}. If that file is not these weights', give --source_stems."
+            f"The heads are matched to the stems that {trained[1]} lists. If that file does not belong to these "
+            "weights, give --source_stems."
         )
     if count and not any(head is not None for head in heads):
         notes.append(
-            f"No stem is one of the checkpoint's ({', '.join(theirs)}), so every head starts anew. To keep a head "
-            "for another stem, give it that stem's name with --source_stems."
+            f"None of this run's stems is among the checkpoint's ({', '.join(theirs)}), so every head starts from "
+            "random weights. To keep a head for another stem, give it that stem's name with --source_stems."
         )
     title = f"Warm start from {checkpoint.path}" + (
         f", whose stems are {', '.join(theirs)} ({origin})" if count else ""
@@ -165,8 +170,8 @@ def _source_stems(
         own_stems = dict(zip(own_keys.keys, network_stems(config), strict=False))  # A key may be spelt otherwise.
         return [own_stems.get(key, key) for key in their_keys.keys], "by the names of its heads"
     if len(network_stems(config)) == count:
-        return network_stems(config), "assumed, as nothing names them; else give --source_stems"
-    raise UserError(f"{heads}, and nothing says for which stems. Name them, in order, with --source_stems.")
+        return network_stems(config), "assumed, as no file names them; if that is wrong, give --source_stems"
+    raise UserError(f"{heads}, and no file says which stems they are for. Name them, in order, with --source_stems.")
 
 
 def _stems_in(entry: str) -> list[str]:

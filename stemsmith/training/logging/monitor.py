@@ -134,7 +134,7 @@ class Monitor:
             action()
         except Exception as error:
             if name not in self._complained:
-                log.warning(f"Logging to {name} failed, and training goes on: {error}")
+                log.warning(f"Logging to {name} failed, and training continues: {error}")
                 self._complained.add(name)
             return False
         return True

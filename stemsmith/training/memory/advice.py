@@ -38,11 +38,11 @@ def check_memory(config: ConfigDict, own: OwnCode, vram: float) -> None:
     each = f", on each of {estimator.ranks} GPUs" if estimator.ranks > 1 else ""
     chunks = f"{counted(size, 'chunk')} of {seconds:.1f} s"
     log.info(f"A step of {settings.model_type} in {estimator.precision}, with {chunks} in a pass{each}:\n")
-    rows = parts | {"peak": peak, "with CUDA's own and gaps": card_for(peak) * GIB}
+    rows = parts | {"peak": peak, "with CUDA's overhead": card_for(peak) * GIB}
     log.info(align([[name, f"{it / GIB:.2f} GiB"] for name, it in rows.items()]))
     log.info(
-        "\nThis is counted from the tensors' shapes. On a CPU that came within 10% of real steps. It has not been "
-        "compared with a real GPU, which `stemsmith selftest` does."
+        "\nThis is counted from the tensors' shapes. On a CPU, it came within 10% of real steps for RoFormers and "
+        "the conformer. It has not been compared with a real GPU, which `stemsmith selftest` does."
     )
     if own.task or own.losses:
         log.info("Your own task and losses are not counted. The default loss stands in for them.")
@@ -65,7 +65,11 @@ def _remedy(estimator: Estimator, config: ConfigDict, size: int, peak: int, vram
             "audio.chunk_size, or train less of the model, with --train_lora_peft or --freeze_layers."
         )
     best = 1 + bisect_right(range(2, size), vram, key=need)
-    by_itself = "" if config.training.micro_batch_size else "\nWith that size unset, the run finds this by itself."
+    by_itself = (
+        ""
+        if config.training.micro_batch_size
+        else "\nIf you leave training.micro_batch_size unset, the run finds this size by itself."
+    )
     return f"It needs {need(best):.1f} GB with\n  --set training.micro_batch_size={best}{recomputing}{by_itself}"
 
 

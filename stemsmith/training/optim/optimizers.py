@@ -26,7 +26,8 @@ def build_optimizer(model: nn.Module, config: ConfigDict, shard: bool) -> Optimi
     optimizer_class = _import(name)
     if name == "prodigy" and (settings.shard_optimizer or settings.lr_by_module):
         raise UserError(
-            "prodigy finds one step size for all. Unset training.shard_optimizer and training.lr_by_module."
+            "prodigy finds a single step size for all parameters. Unset training.shard_optimizer and "
+            "training.lr_by_module."
         )
     if name == "muon":
         groups, options = _groups(model, settings, _muon_sections(options), muon_modules(model, config)), {}
@@ -56,7 +57,7 @@ def muon_modules(model: nn.Module, config: ConfigDict) -> list[str] | None:
     trunks = {spec.trunk for spec in MODEL_TYPES.values()}
     for name in (it for it in named if it not in modules and it not in trunks):
         advice = f" Try {trunk}." if trunk else did_you_mean(name, modules)
-        raise UserError(f"optimizer.muon_modules names {name}, which is no module.{advice}")
+        raise UserError(f"optimizer.muon_modules names {name}, which is not a module.{advice}")
     return [name if name in modules else trunk for name in named if name in modules or trunk]
 
 

@@ -74,10 +74,10 @@ def _asked(checkpoint: Checkpoint | None, trainer: Trainer) -> dict[str, Any]:
             continue
         if checkpoint is None or "format_version" in checkpoint.extras:
             raise UserError(
-                f"--{flag} needs one of MSST's checkpoints as --start_check_point. For our own, use --resume."
+                f"--{flag} needs one of MSST's checkpoints as --start_check_point. For a Stemsmith run, use --resume."
             )
         if checkpoint.extras.get(key) is None:
-            raise UserError(f"--{flag} cannot be honoured: {checkpoint.path} holds no {key}. Leave the flag out.")
+            raise UserError(f"--{flag} cannot be used: {checkpoint.path} holds no {key}. Leave the flag out.")
         is_by_step = not trainer.schedule.follows_plateau
         follows_the_step = flag.startswith("load_all") or (flag == "load_scheduler" and is_by_step)
         if follows_the_step and not run.load_epoch:
@@ -95,8 +95,8 @@ def _best(stated: float, checkpoint: Checkpoint, monitored: MonitoredMetric, fla
     scores = [score for epoch in epochs if (score := _scores(epoch).get(key)) is not None]
     if not scores:
         raise UserError(
-            f"--{flag} cannot be honoured: {checkpoint.path} holds no scores by the {monitored}. "
-            "Give the --metric_for_scheduler that it was trained with, or leave the flag out."
+            f"--{flag} cannot be used: {checkpoint.path} holds no scores by the {monitored}. Give the "
+            "--metric_for_scheduler that it was trained with, or leave the flag out."
         )
     return stated if any(math.isclose(stated, score, abs_tol=1e-4) for score in scores) else max(scores)
 
@@ -105,7 +105,9 @@ def _load_optimizer(checkpoint: Checkpoint, trainer: Trainer) -> None:
     saved, ours = checkpoint.extras["optimizer_state_dict"], trainer.config.training.optimizer
     theirs = str(checkpoint.extras.get("optimizer_name", ours)).lower()
     if theirs != ours:
-        raise UserError(f"{checkpoint.path} holds the state of {theirs}, but training.optimizer is {ours}. Match them.")
+        raise UserError(
+            f"{checkpoint.path} holds the state of {theirs}, but training.optimizer is {ours}. Make them agree."
+        )
 
     # MSST numbers parameters in the order of its weights: a shared one once, frozen ones too, buffers never.
     tensors = trainer.model.state_dict(keep_vars=True)

@@ -89,7 +89,8 @@ def _shortfall(config: ConfigDict, progress: Progress) -> str | None:
         return None
     return (
         f"This fine-tune has not beaten its start. The {MonitoredMetric.of(config)} was {scores['score']:.4g} before, "
-        f"and {scores['best']:.4g} at best after. Keep using the start, or try a lower training.lr or more songs."
+        f"and {scores['best']:.4g} at best after. Keep using the starting model, or try a lower training.lr or more "
+        "songs."
     )
 
 
@@ -103,7 +104,7 @@ def way_back(folder: RunFolder, alarm: Alarm) -> str:
     if not alarm.healthy_step:
         return "No state is worth going back to, so start again in a new --results_path."
     if state := folder.state_up_to(alarm.healthy_step):
-        return f"To go back, give those changes with --resume_from {quote(str(state))} and a new --results_path."
+        return f"To go back, run train with those changes, --resume_from {quote(str(state))} and a new --results_path."
     return (
         f"No state from step {alarm.healthy_step} or before is kept (see training.keep_states). To go back to the "
         f"best weights, use --start_check_point {quote(str(folder.path))} and a new --results_path."

@@ -25,13 +25,13 @@ def require_own_parts(config: ConfigDict, own: OwnCode) -> None:
         if (name := attrgetter(_KEYS[flag])(config)) and getattr(own, flag) is None:
             raise UserError(
                 f"This run uses your own {flag}, {name}, and no file may name code to import. Pass --{flag} "
-                f"package.module:{name}, or in Python {flag}=. To go on without it, add --set {_KEYS[flag]}=null."
+                f"package.module:{name}, or in Python {flag}=. To continue without it, add --set {_KEYS[flag]}=null."
             )
     if missing := [name for name in config.augmentations.own_effects or () if name not in own.effects]:
         paths = " ".join(f"package.module:{name}" for name in missing)
         raise UserError(
             f"This run uses your own effect, {', '.join(missing)}, and no file may name code to import. Pass --effect "
-            f"{paths}, or in Python effect=. To go on without it, add --set augmentations.own_effects=null."
+            f"{paths}, or in Python effect=. To continue without it, add --set augmentations.own_effects=null."
         )
     if own.task is not None and config.training.shard_model:
         raise UserError(

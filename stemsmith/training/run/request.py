@@ -179,7 +179,9 @@ def _forget_lost_terms(config: ConfigDict, trained: Mapping[str, Any], overrides
     asked, coefs = dict(dotted_items(plain(overrides))), plain(config.training.loss_coefs) or {}
     for name in sorted(coefs.keys() - {*LOSSES, *loss_coefs(config)}):
         if (key := f"training.loss_coefs.{name}") not in asked:
-            log.warning(f"The start's {key} is left out, as the code that gave that term may not be in this run.")
+            log.warning(
+                f"The starting checkpoint's {key} is left out, as the code that gave that term may not be in this run."
+            )
             with config.unlocked():
                 del config.training.loss_coefs[name]
 

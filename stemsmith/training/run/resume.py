@@ -25,8 +25,8 @@ def require_resumable(checkpoint: Checkpoint, config: ConfigDict) -> None:
     changes = _changes(earlier, config).items()
     if refused := [_describe(key, *values) for key, values in changes if not _may_change(key, earlier, config)]:
         raise UserError(
-            f"The run in {checkpoint.path.parent} cannot go on with a changed {'; '.join(refused)}. "
-            "Undo that, or start a new run in another --results_path."
+            f"The run in {checkpoint.path.parent} cannot continue with a changed {'; '.join(refused)}. Undo that, or "
+            "start a new run in another --results_path."
         )
 
 

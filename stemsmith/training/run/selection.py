@@ -72,7 +72,7 @@ class ModelSelection:
         self.alarm.forget_scores()
         schedule.plateau = Plateau(scale=schedule.plateau.scale)
         moved = " Earlier best checkpoints move to the subfolder superseded, as their scores cannot be compared."
-        return "So the best score starts afresh." + (moved if had_scores else "")
+        return "The best score is reset." + (moved if had_scores else "")
 
     def _competes(self, result: ValidationResult, is_last: bool) -> bool:
         """Scores over different songs never do. But where the songs have changed for good, the contest starts anew."""
@@ -83,11 +83,12 @@ class ModelSelection:
         progress.partial_songs = [*progress.partial_songs, result.songs][-_TIMES_TO_LAST:]
         lasts = progress.partial_songs == [result.songs] * _TIMES_TO_LAST or result.songs == self.all_songs
         if lasts or (is_last and not progress.history):
-            warn(f"The validation songs are not the earlier ones. {self.start_afresh(result.songs)}")
+            warn(f"The validation songs differ from the earlier ones. {self.start_afresh(result.songs)}")
             return True
         warn(
-            "This validation is partial: a song is away, damaged or replaced. It decides neither the best checkpoint, "
-            f"the plateau nor training.early_stop, unless {_TIMES_TO_LAST} in a row score the same songs."
+            "This validation is partial: a song is missing, damaged or replaced. It does not count for the best "
+            f"checkpoint, the plateau schedule or training.early_stop, unless {_TIMES_TO_LAST} validations in a row "
+            "score the same songs."
         )
         return False
 

@@ -76,7 +76,7 @@ def _of_the_data(config: ConfigDict) -> Conditions:
     return {
         "songs": (run.data_path, "there is no --data_path"),
         "held-out songs": (not run.valid_path, "--valid_path is given"),
-        "stems": (not only_sums_dry_files(config), "--dataset_type 8 goes by the reverb section"),
+        "stems": (not only_sums_dry_files(config), "--dataset_type 8 uses the reverb section instead"),
         "a stem called other": (task.file_matcher().other, "no instrument is called other"),
         "remixing": (kind.remixes, "only for --dataset_type 1 to 3"),
         "the type's own way": (kind.remixes == DATASET_TYPES[run.dataset_type].remixes, "pairs are never remixed"),

@@ -19,8 +19,8 @@ class MonitoredMetric(NamedTuple):
         stems, asked = {name.casefold(): name for name in output_stems(config)}, config.run.stem_for_scheduler
         if asked and asked.casefold() not in stems:
             raise UserError(
-                f"--stem_for_scheduler is {asked}, which the model does not put out. "
-                f"Use one of {', '.join(stems.values())}, or leave it out for their mean."
+                f"--stem_for_scheduler is {asked}, which the model does not output. Use one of "
+                f"{', '.join(stems.values())}, or leave it out for their mean."
             )
         return cls(config.run.metric_for_scheduler, stems[asked.casefold()] if asked else None)
 

@@ -135,7 +135,9 @@ class Validator:
             if (figure := monitored.read(scores[name])) is not None:
                 figures[name] = figure
         if not figures:
-            ranks.warn("This validation gave no score, so no best checkpoint. Silent stems are never scored.")
+            ranks.warn(
+                "This validation gave no score, so it cannot produce a best checkpoint. Silent stems are never scored."
+            )
             return None
         winner = max(figures, key=figures.__getitem__)
         fingerprints = {song: now for share in ranks.gather(self._latest) for song, now in share.items()}

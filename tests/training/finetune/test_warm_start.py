@@ -151,7 +151,7 @@ def test_a_refused_start_leaves_no_folder(tune, base, tmp_path):
 def test_a_yaml_beside_the_weights_is_heeded_but_gives_no_orders(bare, tune, tmp_path, caplog):
     orders = {"checkpoint_exclude_prefixes": ["mask_estimators"], "freeze_layers": ["nothing"]}
     save_config(tiny_config(run=orders), bare.with_name("config.yaml"))
-    assert "Heads move to follow the stems in" in start(bare, STEMS[::-1])[1].notes[0]
+    assert "The heads are matched to the stems that" in start(bare, STEMS[::-1])[1].notes[0]
     assert "model.stft_hop_length: 256, not 128" in start(bare, model={"stft_hop_length": 128})[1].notes[0]
     stemsmith.load(bare, device="cpu", overrides={"training.instruments": STEMS[::-1]})
     assert "the stems may be wrong" in caplog.text
