@@ -55,6 +55,16 @@ def without_home(text):
     return text.replace(home, "~") if len(home) > 1 else text
 
 
+def train_uninterrupted(*arguments, **options):
+    """`stemsmith.train` saves and returns on Ctrl-C. A case must end there, or it would report a shortened run."""
+    import stemsmith  # not at the top, as it sets an OpenMP variable that every case would inherit
+
+    run = stemsmith.train(*arguments, **options)
+    if (run.stopped_by or "").startswith("SIG"):
+        sys.exit(f"Stopped by {run.stopped_by}, so there is no result.")
+    return run
+
+
 def logged(run_folder):
     return list(map(json.loads, (run_folder / "metrics.jsonl").read_text().splitlines()))
 

@@ -8,7 +8,7 @@ import peft
 import torch
 
 import stemsmith
-from benchmarks.common import SHARED, case_parser, use_peers
+from benchmarks.common import SHARED, case_parser, train_uninterrupted, use_peers
 from benchmarks.networks import agreement
 from benchmarks.songs import SONGS
 from stemsmith.cli import main as cli
@@ -23,7 +23,7 @@ def compare(model_type, home):
     case = SHARED / "reference/models" / model_type
     config = stemsmith.load_config(case / "config.yaml", SHORT, model_type=model_type)
     options = {"start_check_point": case / "weights.ckpt", "train_lora_peft": True, "device": "cpu"}
-    run = stemsmith.train(config, SONGS / "train", SONGS / "test", home / "run", **options)
+    run = train_uninterrupted(config, SONGS / "train", SONGS / "test", home / "run", **options)
     cli(["export", "--start_check_point", str(run.folder), "--output", str(home / "out")])
 
     def in_msst(weights):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import stemsmith
-from benchmarks.common import case_parser
+from benchmarks.common import case_parser, train_uninterrupted
 from benchmarks.songs import SONGS, tie_to_songs
 from stemsmith.config.loading import recipes
 from stemsmith.training.validation.alarm import lead_of
@@ -33,5 +33,5 @@ if __name__ == "__main__":
         print(f"{name}, in dB above doing nothing:", end="", flush=True)
         with muted():
             paths = SONGS / "train", SONGS / "test", args.folder / name
-            run = stemsmith.train(config, *paths, resume=True, callbacks=[Leads(config)])
+            run = train_uninterrupted(config, *paths, resume=True, callbacks=[Leads(config)])
         print(f"\n  stopped by {run.stopped_by} at step {run.step}", flush=True)

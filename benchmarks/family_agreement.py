@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 import stemsmith
-from benchmarks.common import STEMS, chosen_parts, use_peers
+from benchmarks.common import STEMS, chosen_parts, train_uninterrupted, use_peers
 from benchmarks.networks import agreement
 from benchmarks.peer_models import InSplifft, in_demucs, in_msst
 from benchmarks.songs import SONGS, mixture_of, pick_test_song
@@ -163,7 +163,7 @@ def fine_tuned(folder, config):
     short = {"num_epochs": 1, "num_steps": 4, "batch_size": 1, "valid_max_songs": 1, "valid_max_seconds": 1}
     config = stemsmith.load_config(config, {f"training.{key}": it for key, it in short.items()})
     start = {"start_check_point": folder / "base", "train_lora_peft": True, "device": "cpu", "num_workers": 0}
-    stemsmith.train(config, SONGS / "train", SONGS / "test", folder / "run", **start)
+    train_uninterrupted(config, SONGS / "train", SONGS / "test", folder / "run", **start)
     separator = stemsmith.load(folder / "run", device="cpu")
     return export([(separator.model, separator.config)], folder / "out").parent
 

@@ -14,7 +14,7 @@ import soundfile
 import torch
 
 import stemsmith
-from benchmarks.common import chosen_parts, logged
+from benchmarks.common import chosen_parts, logged, train_uninterrupted
 from benchmarks.songs import SONGS, read_song, songs_in
 from stemsmith.data.index.holdout import MUSDB18_VALIDATION
 from stemsmith.utils.fields import plain
@@ -56,7 +56,7 @@ def full_size(recipe, songs):
     settings = shortened(2, 1, 5632, 0.1) | {"training.valid_max_songs": 1}
     settings["training.stages"] = stages and [stage | {"training.num_epochs": 1} for stage in stages]
     with tempfile.TemporaryDirectory() as folder, muted():
-        stemsmith.train(stemsmith.load_config(recipe, settings), songs, None, folder, device="cpu", num_workers=0)
+        train_uninterrupted(stemsmith.load_config(recipe, settings), songs, None, folder, device="cpu", num_workers=0)
         rows = [logged(it)[-1] for it in (*sorted(Path(folder).glob("stage_*")), Path(folder))]
     assert all(math.isfinite(row["train/loss"]) and not row["train/skipped_steps"] for row in rows)
     return f"{recipe}: the loss of each stage is " + ", ".join(f"{row['train/loss']:.3g}" for row in rows)
@@ -73,7 +73,7 @@ def narrow(recipe, songs):
     settings["training.num_warmup_steps"] = min(config["training"]["num_warmup_steps"], NARROW_STEPS // 20)
     with tempfile.TemporaryDirectory() as folder, muted():
         config = stemsmith.load_config(config, settings)
-        return stemsmith.train(config, songs, songs, folder, device="cpu", num_workers=0).best_sdr
+        return train_uninterrupted(config, songs, songs, folder, device="cpu", num_workers=0).best_sdr
 
 
 if __name__ == "__main__":

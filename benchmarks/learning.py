@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 import stemsmith
-from benchmarks.common import chosen_parts, logged
+from benchmarks.common import chosen_parts, logged, train_uninterrupted
 from benchmarks.songs import SONGS, pick_training_names, songs_in
 from stemsmith.utils.hardware import keep_freed_memory
 
@@ -48,7 +48,7 @@ def train(settings, steps, seed, training, validation, recipe=RECIPE, **run):
     short["inference.num_overlap"] = 2  # as MSST's configs have it
     config = stemsmith.load_config(recipe, short | settings)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
-        stemsmith.train(config, training, validation, folder, seed=seed, **run)
+        train_uninterrupted(config, training, validation, folder, seed=seed, **run)
         *_, before_last, last = logged(Path(folder))
     seconds = before_last["seconds"] * steps / (steps - 1)  # the last row's time includes the validation
     return last["valid/sdr"], last.get("valid_ema/sdr"), seconds

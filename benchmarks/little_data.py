@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import stemsmith
-from benchmarks.common import case_parser, refuse_unknown
+from benchmarks.common import case_parser, refuse_unknown, train_uninterrupted
 from benchmarks.planting import dirty, read_songs, write_songs
 from benchmarks.songs import RATE, SONGS, pick_training_names, tie_to_songs
 from stemsmith.cli import main as cli
@@ -61,7 +61,7 @@ def train(songs, settings, seed, folder, home):
     short |= {"augmentations.all.varispeed": 0, "augmentations.all.random_eq": 0, "inference.num_overlap": 2}
     short |= {"run.unlabelled_path": home / "unlabelled"} if "run.teacher" in settings else {}
     config = stemsmith.load_config("starter", short | settings)
-    return stemsmith.train(config, songs, home / "three", folder, seed=seed, device="cpu", num_workers=0)
+    return train_uninterrupted(config, songs, home / "three", folder, seed=seed, device="cpu", num_workers=0)
 
 
 def run(row, seed, home):

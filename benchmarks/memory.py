@@ -3,8 +3,7 @@
 import tempfile
 from pathlib import Path
 
-import stemsmith
-from benchmarks.common import case_parser, logged
+from benchmarks.common import case_parser, logged, train_uninterrupted
 from stemsmith.data.synthetic import write_song
 
 CONFIG = {
@@ -25,7 +24,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         songs = Path(scratch, "songs")
         write_song(songs / "one", seed=0, seconds=2)
-        run = stemsmith.train(CONFIG, songs, songs, Path(scratch, "run"), device="cpu")
+        run = train_uninterrupted(CONFIG, songs, songs, Path(scratch, "run"), device="cpu")
         rows = logged(run.folder)
     for row in rows:
         if row["step"] % 400 == 0:

@@ -2,16 +2,18 @@
 
 import ast
 import os
+import signal
 import subprocess
 import sys
 from importlib import import_module
 
 import pytest
 
+import stemsmith
 from benchmarks import songs
 from benchmarks.cases import CASES
-from benchmarks.common import STEMS
-from tests.helpers import RATE, ROOT, noise, read, write
+from benchmarks.common import STEMS, train_uninterrupted
+from tests.helpers import RATE, ROOT, noise, read, tiny_config, write
 from tests.runs import posix_only
 
 MODULES = sorted(ROOT.glob("benchmarks/*.py"))
@@ -103,3 +105,14 @@ def test_results_of_other_songs_are_not_reused(tmp_path, monkeypatch):
     monkeypatch.setattr(songs, "SONGS", tmp_path / "others")
     with pytest.raises(SystemExit, match="Choose another folder"):
         songs.tie_to_songs(tmp_path)
+
+
+@posix_only
+def test_an_interrupted_run_gives_no_result(own_songs, tmp_path):
+    class Interrupt(stemsmith.Callback):
+        def on_log(self, step, values):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    config, folder = tiny_config(training={"log_every": 1, "num_steps": 5}), own_songs / "test"
+    with pytest.raises(SystemExit, match="Stopped by SIGTERM"):
+        train_uninterrupted(config, folder, folder, tmp_path / "run", callbacks=[Interrupt()], num_workers=0)
