@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from stemsmith.utils.errors import UserError
+from stemsmith.utils.log import log
 
 FORMATS = ("wav", "flac", "mp3", "m4a", "ogg", "opus")
 PCM_TYPES = ("PCM_16", "PCM_24", "FLOAT")
@@ -66,6 +67,18 @@ class OutputFormat:
         if name == "flac" and pcm_type == "FLOAT":
             raise UserError("FLAC cannot hold float samples. Use --pcm_type PCM_24, or write WAV.")
         return cls(f".{name}", pcm_type or ("PCM_24" if name == "flac" else "FLOAT"))
+
+
+def fit_to_codec(name: str, sample_rate: int, channels: int, bitrate: int | None, where: object) -> tuple[int, int]:
+    """The sample rate and bit rate that a lossy format can have. It warns of a change, naming `where`."""
+    codec = LOSSY[name]
+    if (rate := codec.rate_for(sample_rate)) != sample_rate:
+        log.warning(f"{where}: {name} has no rate of {sample_rate} Hz, so it is converted to {rate} Hz.")
+    most = codec.most_bits(rate, channels)
+    if bitrate and bitrate > most:
+        layout = ("mono", "stereo")[channels - 1]
+        log.warning(f"{where}: {name} in {layout} at {rate} Hz goes up to {most} kbit/s, so that is used.")
+    return rate, min(bitrate or codec.default_bitrate, most)
 
 
 def _kilobits(bitrate: int | str, name: str) -> int:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from stemsmith.audio import ffmpeg
-from stemsmith.audio.formats import LOSSY, OutputFormat
+from stemsmith.audio.formats import LOSSY, OutputFormat, fit_to_codec
 from stemsmith.audio.muxing import ENCODERS
 from stemsmith.audio.streams import Blocks, resampled, windows
 from stemsmith.utils.errors import UnreadableAudio, UserError
@@ -52,14 +52,12 @@ def write_pipe(pipe: BinaryIO, blocks: Blocks, sample_rate: int, output: OutputF
     import av
 
     name, first, writer = output.suffix[1:], next(blocks), _Writer(pipe)
-    layout, codec, options = ("mono", "stereo")[len(first) - 1], LOSSY.get(name), dict[str, Any]()
-    rate = codec.rate_for(sample_rate) if codec else sample_rate
-    if codec:
-        options["bit_rate"] = 1000 * min(output.bitrate or codec.default_bitrate, codec.most_bits(rate, len(first)))
+    layout, rate, options = ("mono", "stereo")[len(first) - 1], sample_rate, dict[str, Any]()
+    if name in LOSSY:
+        rate, bitrate = fit_to_codec(name, sample_rate, len(first), output.bitrate, "Standard output")
+        options["bit_rate"] = 1000 * bitrate
     if name == "flac":
         options["format"] = "s16" if output.subtype == "PCM_16" else "s32"
-    if rate != sample_rate:
-        log.warning(f"{name} has no rate of {sample_rate} Hz, so the output is converted to {rate} Hz.")
     encoder = _WAV_CODECS[output.subtype] if name == "wav" else ENCODERS.get(name, name)
     written, peak = 0, 0.0
     with av.open(writer, "w", name, container_options={"flush_packets": "1"}) as container:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from stemsmith.audio.arrays import Audio, gain_to_fit
-from stemsmith.audio.formats import LOSSY, Codec
+from stemsmith.audio.formats import LOSSY, fit_to_codec
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.spool import spool
 from stemsmith.audio.streams import Blocks, resampled, write_behind
@@ -32,8 +32,10 @@ def write_stems(
 
     `bound_for` is the folder that a message names, where the files will be moved there.
     """
-    codec = LOSSY.get(paths[0].suffix[1:].lower())
-    fitted, kilobits = _fit_to_codec(codec, like, bitrate, paths[0]) if codec else (like, 0)
+    fitted, kilobits = like, 0
+    if (name := paths[0].suffix[1:].lower()) in LOSSY:
+        rate, kilobits = fit_to_codec(name, like.sample_rate, like.channels, bitrate, paths[0].parent)
+        fitted = replace(like, sample_rate=rate, frames=like.length_at(rate))
     stems = resampled(stems, like.sample_rate, fitted.sample_rate)
     header = fitted.sample_rate, fitted.channels, fitted.frames, subtype, kilobits
 
@@ -56,18 +58,7 @@ def write_stems(
         held.add(np.zeros((len(paths), like.channels, 1), np.float32), 0)  # resampling may leave nothing of a click
         gain = min(gain_to_fit(block) for block in held.blocks())
         if gain != 1:
-            room = paths[0].suffix[1:] if codec else subtype
+            room = name if name in LOSSY else subtype
             folder = bound_for or paths[0].parent
             log.warning(f"{folder}: a stem peaks at {1 / gain:.2f}, so all are scaled by {gain:.3f} to fit {room}.")
         write(block * np.float32(gain) for block in held.blocks())
-
-
-def _fit_to_codec(codec: Codec, like: AudioFile, bitrate: int | None, path: Path) -> tuple[AudioFile, int]:
-    rate, name = codec.rate_for(like.sample_rate), path.suffix[1:]
-    if rate != like.sample_rate:
-        log.warning(f"{path.parent}: {name} has no rate of {like.sample_rate} Hz, so it is converted to {rate} Hz.")
-    most = codec.most_bits(rate, like.channels)
-    if bitrate and bitrate > most:
-        layout = ("mono", "stereo")[like.channels - 1]
-        log.warning(f"{path.parent}: {name} in {layout} at {rate} Hz goes up to {most} kbit/s, so that is used.")
-    return replace(like, sample_rate=rate, frames=like.length_at(rate)), min(bitrate or codec.default_bitrate, most)

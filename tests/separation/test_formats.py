@@ -13,6 +13,7 @@ from scipy.signal import correlate
 from stemsmith import UserError
 from stemsmith.audio.arrays import resample
 from stemsmith.audio.formats import FORMATS, LOSSY, OutputFormat
+from stemsmith.audio.pipes import write_pipe
 from stemsmith.audio.reading import AudioFile
 from stemsmith.audio.tags import Cover, Tags
 from stemsmith.audio.writing import encoding, write_audio
@@ -199,3 +200,8 @@ def test_blended_files_take_a_format_and_the_first_one_s_tags(cli, tmp_path):
     files = tagged_flac(tmp_path / "a.flac"), write(tmp_path / "b.wav", noise(2, 5000))
     assert cli("ensemble", "--files", *files, "--output", tmp_path / "c.ogg", "--bitrate", "500").status == 0
     assert Tags.read(tmp_path / "c.ogg").text == TEXT and agreement(noise(2, 5000), read(tmp_path / "c.ogg")) > 20
+
+
+def test_a_pipe_says_when_it_lowers_the_bit_rate(caplog):
+    write_pipe(pipe := io.BytesIO(), iter([noise(2, 16000)]), 16000, OutputFormat.choose("mp3", bitrate=320))
+    assert "goes up to 160 kbit/s" in caplog.text and len(pipe.getvalue()) < 1.3 * 160_000 / 8
