@@ -13,7 +13,7 @@ from stemsmith.cli import main
 from stemsmith.data.synthetic import write_song
 from stemsmith.utils.imports import import_bitsandbytes
 from tests.file_server import FileServer
-from tests.helpers import ROOT, save_model, tiny_config
+from tests.helpers import ROOT, freeze_heap, save_model, tiny_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -27,6 +27,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
+
+
+def pytest_runtest_setup():
+    freeze_heap()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,3 +1,4 @@
+import gc
 import json
 from pathlib import Path
 
@@ -23,6 +24,12 @@ STEMS = ["drums", "bass", "other", "vocals"]
 every_type = pytest.mark.parametrize("model_type", MODEL_TYPES)
 NETWORKS = [*MODEL_TYPES, *(f"{name}+{variant}" for name, spec in MODEL_TYPES.items() for variant in spec.variants)]
 every_band_split_type = pytest.mark.parametrize("model_type", band_split.SPECS)
+
+
+def freeze_heap():
+    """Spares later collections the objects that exist now. With torch imported, each would take half a second."""
+    gc.collect()
+    gc.freeze()
 
 
 def tiny_config(model_type="bs_roformer", channels=2, **sections):

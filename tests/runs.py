@@ -97,11 +97,11 @@ def train_in_a_process(*flags, status=0, **environment):
         return process.output()
 
 
-def wait_until(condition, process):
+def wait_until(condition, process, every=0.02):
     deadline = time.monotonic() + 120
     while not condition():
         assert process.poll() is None and time.monotonic() < deadline, process.output()
-        time.sleep(0.001)
+        time.sleep(every)
 
 
 def rows_in(folder):

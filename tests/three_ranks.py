@@ -13,7 +13,7 @@ from stemsmith.data.batches import Batch
 from stemsmith.training.trainer import Trainer
 from stemsmith.utils.distributed.ranks import Ranks, join_ranks
 from tests.faults import CRAMPED, FAULTY, faulty_config
-from tests.helpers import agreement, flat, tiny_config
+from tests.helpers import agreement, flat, freeze_heap, tiny_config
 
 CPU = torch.device("cpu")
 UNLIKE = [
@@ -83,6 +83,7 @@ def scales_after_an_overflow_in_one_ranks_rows(ranks):
 
 def main(songs, out):
     def train(config, name, **options):
+        freeze_heap()
         return stemsmith.train(config, songs, songs, out / name, resume=True, **options)
 
     runs = equivalents(out / "base.ckpt", batch_size=1)

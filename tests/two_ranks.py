@@ -16,7 +16,7 @@ from stemsmith.training.trainer import Trainer
 from stemsmith.utils.distributed.ranks import join_ranks
 from tests import own_parts
 from tests.faults import FAULTY, faulty_config
-from tests.helpers import tiny_config
+from tests.helpers import freeze_heap, tiny_config
 
 FAULTS = {"nan": False, "forward": True, "backward": True, "memory": True}  # whether it needs safe mode
 
@@ -90,6 +90,7 @@ def count_exchanges():
 
 def main(songs, out, rank):
     def train(config, name, valid=songs, **options):
+        freeze_heap()
         return stemsmith.train(config, songs, valid, out / name, resume=True, **options)
 
     def note_refusal(config, name, **options):

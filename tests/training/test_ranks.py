@@ -142,7 +142,7 @@ def test_a_signal_while_ranks_start_is_no_dead_rank(songs, tmp_path):
         def catches_sigusr1():
             return int(status.read_text().partition("SigCgt:")[2].split()[0], 16) >> (signal.SIGUSR1 - 1) & 1
 
-        wait_until(catches_sigusr1, process)
+        wait_until(catches_sigusr1, process, every=0.001)
         process.send_signal(signal.SIGUSR1)
         assert process.wait(60) == 128 + signal.SIGUSR1, process.output()
 

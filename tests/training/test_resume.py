@@ -53,7 +53,7 @@ def test_sigkill_at_random_moments(songs, tmp_path):
         with started("train.py", *flags, "--num_workers", kill % 3) as process:
             wait_until(lambda kill=kill: "step/s" in process.output() and rows_in(folder) > 6 * kill, process)
             if kill % 2:
-                wait_until(lambda: any(folder.glob(".*.partial")), process)
+                wait_until(lambda: any(folder.glob(".*.partial")), process, every=0.001)
             else:
                 time.sleep(moments.uniform(0, 0.15))
         torn_saves += any(folder.glob(".*.partial"))
