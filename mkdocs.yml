@@ -6,7 +6,7 @@ exclude_docs: generate/
 theme:
   name: material
   font: false  # Its fonts would be fetched from the network.
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  features: [navigation.sections, navigation.footer, toc.integrate, content.code.copy]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}

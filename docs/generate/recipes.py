@@ -15,8 +15,8 @@ def page() -> Iterator[str]:
         "No full-size recipe has been trained. Those named after a type keep a published config's optimizer, rate and "
         "loss, or our nearest loss. Several of those configs come from late in a run, so use a "
         "[`musdb_` recipe](../tutorials/musdb.md) to train from random weights. For a full-size HTDemucs, start from "
-        "the [published model](../how-to/published-models.md). A release may tune a recipe's training, but never "
-        "changes its network."
+        "the [published model](../how-to/published-models.md). A recipe keeps its meaning in later releases, so a "
+        "better one gets a new name."
     )
     yield table(["name", "what it is"], ([f"`{name}`", _first_sentence(file)] for name, file in recipes().items()))
 
