@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 
-import numpy as np
 import torch
 from ml_collections import ConfigDict
 from torch import nn
@@ -70,8 +69,10 @@ def _as_in_recipe(model_type: str) -> ConfigDict:
 def _example(config: ConfigDict) -> Batch:
     samples = config.audio.chunk_size
     song = compose(seed=0, seconds=samples / config.audio.sample_rate + 1)
-    stems = torch.from_numpy(np.stack([song[stem][:, :samples] for stem in output_stems(config)]))[None]
-    return Batch(stems.sum(dim=1), stems)
+    sounds = {name: torch.from_numpy(audio[None, :, :samples]) for name, audio in song.items()}
+    # A restorer's stem is not in the song. It gets the vocals, and the other instruments are the damage.
+    stems = torch.stack([sounds.get(stem, sounds["vocals"]) for stem in output_stems(config)], dim=1)
+    return Batch(torch.stack([*sounds.values()]).sum(dim=0), stems)
 
 
 def _freeze_trunk(model: nn.Module) -> None:
@@ -92,4 +93,4 @@ def _judge(comparisons: dict[str, Comparison]) -> tuple[str, Figures]:
     figures = {
         f"{way.replace(' ', '_')}_db": round(min(found.decibels.values()), 1) for way, found in comparisons.items()
     }
-    return f"each agrees to {min(figures.values()):.0f} dB or more", figures
+    return f"the worst part agrees to {min(figures.values()):.0f} dB, where a lost gradient has 0", figures

@@ -1,10 +1,12 @@
 import json
 
+import stemsmith
 from stemsmith.cli.selftest import GROUPS
 from stemsmith.models.blocks import recurrent, stft
 from stemsmith.selftest import gradients, numerics
 from stemsmith.training.gradients.comparison import GradientTrial
 from tests.device_rules import as_cudnn, mps_in_trials
+from tests.helpers import every_type
 
 
 def selftest(cli, folder, *groups):
@@ -31,6 +33,15 @@ def test_a_planted_fault_fails_with_a_remedy_and_gives_no_secret_away(cli, tmp_p
     assert checks["inverse FFT"]["detail"] == "output agrees to 40 dB, and needs 80"
     assert checks["norm at silence"]["detail"] == "RuntimeError: refused <WANDB_API_KEY> at <address>"
     assert checks["attention, long batch"]["status"] == "passed"
+
+
+@every_type
+def test_each_type_has_an_example_that_its_network_takes(model_type):
+    """The whole check of gradients takes minutes, and needs a device with 16 bits."""
+    config = stemsmith.load_config(gradients._as_in_recipe(model_type), {"audio.chunk_size": 8192})
+    example = gradients._example(config)
+    assert stemsmith.build_model(config)(example.mixture).shape == example.target.shape
+    assert not example.mixture[:, None].equal(example.target)
 
 
 def test_the_lstm_fault_fails_it(cli, tmp_path, monkeypatch):
