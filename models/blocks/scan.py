@@ -17,7 +17,7 @@ from stemsmith.models.blocks.grid import within_grid
 from stemsmith.models.blocks.precision import without_autocast
 from stemsmith.utils.log import log
 
-INSTALL_KERNEL = 'In the checkout, run pip install --no-build-isolation ".[mamba]".'
+INSTALL_KERNEL = 'In the checkout, run pip install --no-build-isolation -e ".[mamba]".'
 _KERNEL_CHUNK = 256
 
 

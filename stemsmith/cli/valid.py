@@ -135,7 +135,7 @@ def run(args: argparse.Namespace) -> int:
     if report:
         subject = f"The stems in {args.estimates}" if args.estimates else "With --use_tta" if args.use_tta else ""
         write_report(scores, report, checkpoints, subject, roots)
-        log.info(f"Wrote scores.json, scores.csv and {report / 'index.html'}")
+        log.info(f"Wrote {report / 'index.html'}, with scores.json and scores.csv beside it.")
     if skipped := scores["skipped"]:
         log.warning(f"Skipped {len(skipped)} of {counted(len(songs), 'song')}: {some_of(skipped)}")
     return 1 if skipped else 0

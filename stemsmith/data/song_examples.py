@@ -52,7 +52,7 @@ class SongExamples:
         quiet = [f"{stem} in {song.name}" if stem else song.name for stem, song in left_out]
         return (
             [
-                "These are never drawn, because all their chunks are quieter than audio.min_mean_abs: "
+                "Training never uses these, because all their chunks are quieter than audio.min_mean_abs: "
                 f"{some_of(quiet, 20)}."
             ]
             if quiet

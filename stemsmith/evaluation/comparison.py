@@ -202,7 +202,7 @@ def format_comparison(first: Report, second: Report) -> str:
 def _sentence(mean: Difference) -> str:
     songs, ahead = counted(mean.songs, "song"), f"{abs(mean.gain):.2f} {'ahead' if mean.gain > 0 else 'behind'}"
     return {
-        "level": "B is level with A: no song's mean differs.",
+        "level": "B is level with A: they have the same mean score on every song.",
         "too few songs": f"B is {ahead} on {songs}: too few songs to tell. A verdict needs at least {FEWEST_SONGS}.",
         "within noise": f"B is {ahead} on {songs}, which is within noise: other songs might favour A or B.",
         "mixed": f"B is {ahead} on {songs}, but only because of a few of them. The typical song goes the other way.",

@@ -87,12 +87,13 @@ def format_ranking(entries: Sequence[Entry], names: Sequence[str]) -> str:
     further = [metric for metric in best["mean"] if metric != "sdr"]
     shown = stems if len(stems) > 1 else []
     title = "mean SDR" if shown else f"{stems[0]} SDR"
-    rows = [["models", title, *shown, *further, "speed", "against the best", "95% interval", "verdict"]]
+    rows = [["models", title, *shown, *further, "speed", "against the best", "95% interval", "songs", "verdict"]]
     for entry in entries:
-        scores, test = entry.scores, ["", "", ""]
+        scores, test = entry.scores, ["", "", "", ""]
         if entry is not entries[0] and scores["mean"]["sdr"] is not None:
             difference = compare(report_of("", best, "sdr"), report_of("", scores, "sdr")).mean
-            test = [format_score(difference.gain, "+"), format_interval(difference), difference.verdict]
+            test = [format_score(difference.gain, "+"), format_interval(difference), str(difference.songs)]
+            test.append(difference.verdict)
         figures = scores["mean"]["sdr"], *(scores["stems"][stem]["sdr"] for stem in shown)
         figures += tuple(scores["mean"].get(metric) for metric in further)
         rows.append([entry.label, *map(format_score, figures), f"{entry.speed:.1f}x", *test])

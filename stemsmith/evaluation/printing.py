@@ -37,7 +37,7 @@ def _sdr_table(columns: Mapping[str, Scores]) -> str:
         ]
 
     rows = [
-        ["SDR (dB)", *columns, "do nothing", "scored as", "songs"],
+        ["SDR (dB)", *columns, "do nothing", "by giving", "songs"],
         *(stem_row(name) for name in first["stems"] if name not in first["outside_mean"]),
         ["mean", *(format_score(it["mean"]["sdr"]) for it in shown), "", ""],
         *(stem_row(name, " (not in mean)") for name in first["outside_mean"]),

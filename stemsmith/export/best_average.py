@@ -15,7 +15,7 @@ from stemsmith.metrics.table import METRICS
 from stemsmith.separation.separator import Separator
 from stemsmith.tasks.choice import task_for
 from stemsmith.training.validation.monitored_metric import MonitoredMetric
-from stemsmith.utils.errors import UserError, counted
+from stemsmith.utils.errors import UserError
 from stemsmith.utils.log import log, muted
 from stemsmith.utils.tables import align
 
@@ -24,6 +24,8 @@ def best_average(
     folder: Path, valid_path: Sequence[Path], open_model: Callable[[Path], Separator], device: str
 ) -> list[Path]:
     """The checkpoints to average, tried in the order of their own scores. Without songs, it takes the run's own."""
+    if not folder.exists():
+        raise UserError(f"There is no {folder}. Check the path.")
     files = scored_in_folder(folder) if folder.is_dir() else []
     if not files:
         raise UserError(f"--best_average needs a run folder with best checkpoints, and {folder} has none.")
@@ -55,13 +57,16 @@ def best_average(
         return figure
 
     taken, best = files[:1], score(files[:1])
-    rows = [["checkpoint", f"{monitored} with it", ""], [files[0].name, f"{best:.3f}", "taken"]]
+    rows = [["checkpoint", f"{monitored} if it joins the average", ""], [files[0].name, f"{best:.3f}", "taken"]]
     for file in files[1:]:
         figure = score([*taken, file])
         rows.append([file.name, f"{figure:.3f}", "taken" if figure > best else "left out"])
         if figure > best:
             taken, best = [*taken, file], figure
-    log.info(f"{align(rows)}\n\nThe export is the mean of {counted(len(taken), 'checkpoint')}, of {len(files)}.")
+    outcome = f"The export is the mean of {len(taken)} of the {len(files)} checkpoints."
+    if len(taken) == 1:
+        outcome = "Averaging did not help, so the export is the best checkpoint alone."
+    log.info(f"{align(rows)}\n\n{outcome}")
     return taken
 
 

@@ -31,7 +31,7 @@ which fills a longer silence with its rounding. The norms then lift that, so tha
 
 def require_onnx() -> None:
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
-        raise UserError(f'--onnx needs {", ".join(missing)}. In the checkout, run pip install ".[onnx]".')
+        raise UserError(f'--onnx needs {", ".join(missing)}. In the checkout, run pip install -e ".[onnx]".')
 
 
 def write_onnx(model: nn.Module, config: ConfigDict, folder: Path) -> float:

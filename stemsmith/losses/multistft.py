@@ -22,7 +22,7 @@ def _build(config: ConfigDict) -> nn.Module:
     try:
         from auraloss.freq import MultiResolutionSTFTLoss
     except ImportError as error:
-        install = 'pip install ".[auraloss]"'
+        install = 'pip install -e ".[auraloss]"'
         raise UserError(f"multistft_loss needs an extra ({error}). In the checkout, run {install}.") from error
     options, samples = plain(config.loss_multistft), shortest_chunk(config)[1]
     try:

@@ -231,6 +231,6 @@ def test_a_network_that_fails_is_refused_by_name_and_leaves_nothing(export_own, 
 def test_an_earlier_file_and_a_missing_extra_are_named_before_any_work(cli, tmp_path, monkeypatch):
     command = "export", "--onnx", "--start_check_point", tmp_path / "never read.ckpt", "--output", tmp_path
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    assert 'needs onnxscript. In the checkout, run pip install ".[onnx]"' in cli(*command).err
+    assert 'needs onnxscript. In the checkout, run pip install -e ".[onnx]"' in cli(*command).err
     (tmp_path / "model.onnx.data").touch()
     assert "already holds model.onnx.data" in cli(*command).err

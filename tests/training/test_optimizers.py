@@ -78,7 +78,7 @@ def test_rates_by_module_match_whole_segments_and_the_longest_wins():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "prodigyopt", None)
-    with pytest.raises(stemsmith.UserError, match=r'pip install "\.\[prodigy\]"'):
+    with pytest.raises(stemsmith.UserError, match=r'pip install -e "\.\[prodigy\]"'):
         optimization(nn.Linear(1, 1), optimizer="prodigy")
 
 

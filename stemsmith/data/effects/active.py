@@ -70,5 +70,5 @@ def require_extras(effects: Iterable[ActiveEffect]) -> None:
         except ImportError as error:
             problems[extra] = f"The extra {extra} is needed for {some_of(sorted(keys))} ({error})."
     if problems:
-        install = f'pip install ".[{",".join(problems)}]"'
+        install = f'pip install -e ".[{",".join(problems)}]"'
         raise UserError(f"{' '.join(problems.values())} In the checkout, run {install}, or set those keys to 0.")

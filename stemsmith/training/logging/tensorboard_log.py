@@ -13,7 +13,7 @@ class TensorBoardLog:
 
     def __init__(self, run_folder: Path) -> None:
         if find_spec("tensorboard") is None:
-            raise UserError('--tensorboard needs an extra. In the checkout, run pip install ".[tensorboard]".')
+            raise UserError('--tensorboard needs an extra. In the checkout, run pip install -e ".[tensorboard]".')
         self.folder = run_folder / "tensorboard"
 
     def open(self, step: int) -> None:

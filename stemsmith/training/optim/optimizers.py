@@ -96,7 +96,7 @@ def _import(name: str) -> Any:
             import_bitsandbytes()
         return import_object(OPTIMIZERS[name].code)
     except ImportError as error:
-        install = f'pip install ".[{OPTIMIZERS[name].extra}]"'
+        install = f'pip install -e ".[{OPTIMIZERS[name].extra}]"'
         raise UserError(f"The optimizer {name} is an extra ({error}). In the checkout, run {install}.") from error
 
 
