@@ -31,7 +31,7 @@ class TensorCores(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, first = func.overloadpacket.__name__, next(iter(tree_leaves(args)), None)
         is_attention = name.startswith("_scaled_dot_product")
-        if not (name in PRODUCTS or is_attention) or first.dtype == torch.float32:
+        if not (name in PRODUCTS or is_attention) or first.dtype not in (torch.bfloat16, torch.float16):
             return func(*args, **kwargs or {})
         result = func(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs or {})
         if is_attention and not name.endswith("backward"):
