@@ -143,6 +143,8 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=default_jobs, help="runs at once, then each on one thread")
     arguments = parser.parse_args()
     refuse_unknown(parser, [part for name in arguments.entries for part in name.split("+")], ENTRIES)
+    if arguments.seeds < 2:
+        parser.error("--seeds must be at least 2, because a single fold would hold out every song")
     if arguments.data_path:
         warn_if_given("--songs", reason="--data_path names the songs")
     else:
