@@ -302,7 +302,7 @@ def test_missing_extras_are_named_together_and_only_when_needed(monkeypatch):
         monkeypatch.setitem(sys.modules, modules[0], None)
     augmenter(mixup=True, all={"random_inverse": 1, "pitch_shift": 0}).stem(NOISE, "bass", default_rng(0))
     with pytest.raises(
-        UserError, match=r'for augmentations.mp3_compression_on_mixture .* install ".\[audiomentations]"'
+        UserError, match=r'for augmentations.mp3_compression_on_mixture .* install -e ".\[audiomentations]"'
     ):
         augmenter(mp3_compression_on_mixture=0.1)
     with pytest.raises(UserError, match=r"all.pitch_shift .*bass.pedalboard_reverb .*\[audiomentations,pedalboard]"):
